@@ -9,11 +9,18 @@ from pmdg.errors import PmdgError
 
 Precision = Literal["auto", "fp32", "bf16"]
 
+LENGTHS = ("steps", "epochs", "effort")
+SETTINGS_OF_SPLITS = (
+    *("data", "source", "target", "domain_column", "validation"),
+    *("holdout_fraction", "max_train_images", "image_size"),
+)
+
 # Inclusive. The upper ends are far beyond real use, and turn a typing slip into a quick refusal.
 _RANGES = {
     "image_size": (16, 2048),
     "steps": (1, 10**9),
     "epochs": (1, 10**6),
+    "effort": (0.01, 10**4),
     "batch_size": (1, 65_536),
     "eval_every": (1, 10**9),
     "seed": (0, 2**32 - 1),
@@ -55,7 +62,7 @@ class Config:
     """Keep SWAD's average of the weights instead of the best checkpoint."""
 
     pseudo_domains: str | None = None
-    """Transforms joined by +. Default: Org+IM+IM for one source, Org for several."""
+    """Transforms joined by +. Default: Org for several sources; for one the recipe's, or Org+IM+IM."""
     transforms: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Settings of the transforms, as in --transforms.IM.severity 3."""
     exclude_target_style: bool = False
@@ -75,17 +82,21 @@ class Config:
     """The side of the network's input, in pixels."""
     freeze_bn: bool = False
     """Keep BatchNorm's pretrained statistics."""
+    linear_probe: bool = False
+    """Fit the head to the frozen backbone before the first step."""
     sync_bn: bool = False
     """Under torchrun on GPUs, compute BatchNorm's statistics over all processes."""
 
     steps: int | None = None
-    """Updates, on images drawn with replacement. Default: 5001."""
+    """Updates, on images drawn with replacement. Default: the recipe's length, or 5001."""
     epochs: int | None = None
     """Passes over the training images without replacement, in place of steps."""
+    effort: float | None = None
+    """A length that grows with the data, in place of steps. Twice the effort trains twice as long."""
     batch_size: int | None = None
-    """Images per domain and step, over all processes. Default: the algorithm's, 32 for most."""
+    """Images per domain and step, over all processes. Default: the recipe's, or the algorithm's."""
     eval_every: int | None = None
-    """Steps between evaluations. Default: the dataset's (300 for most), or one epoch."""
+    """Steps between evaluations. Default: by the length, and for steps the dataset's (300 for most)."""
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     """SGD has Nesterov momentum 0.9."""
     schedule: Literal["constant", "cosine"] = "constant"
@@ -110,23 +121,30 @@ class Config:
     tensorboard: bool = False
     """Also write TensorBoard logs into the run folder."""
 
+    when: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """A recipe's settings that hold only under a condition. A run settles them before it starts."""
+
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not least <= value <= most:
                 raise PmdgError(f"{name} must be between {least:,} and {most:,}, not {value:,}.")
-        if self.steps and self.epochs:
-            raise PmdgError("Give either steps or epochs, not both.")
+        lengths = [name for name in LENGTHS if getattr(self, name)]
+        if len(lengths) > 1:
+            raise PmdgError(f"Give either {lengths[0]} or {lengths[1]}, not both.")
         if self.epochs and self.class_balanced:
             raise PmdgError("class_balanced draws with replacement, so it needs steps instead of epochs.")
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(_without_none(asdict(self)))
+        return tomli_w.dumps(self._table())
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a run learns, as opposed to where and how fast it runs."""
         incidental = ("device", "threads", "tensorboard")
-        return {name: value for name, value in _without_none(asdict(self)).items() if name not in incidental}
+        return {name: value for name, value in self._table().items() if name not in incidental}
+
+    def _table(self) -> dict[str, Any]:
+        return _without_none(asdict(self) | {"when": self.when or None})
 
 
 def _without_none(value: Any) -> Any:

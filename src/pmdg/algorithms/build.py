@@ -1,6 +1,7 @@
 """From an algorithm's name to its hyperparameters, and to an instance that is ready to train."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 from numpy.random import RandomState
@@ -46,6 +47,11 @@ def resolve_hparams(
     if idle := sorted(given.keys() & declared(Swad).keys() - hparams.keys()):
         raise PmdgError(f"{idle[0]} is a hyperparameter of SWAD, so it works only with --swad.")
     return complete(hparams, given, ALGORITHMS.canonical(algorithm), pick)
+
+
+def with_warm_ups_scaled(algorithm: str, hparams: Mapping[str, Any], factor: float) -> dict[str, Any]:
+    warm_ups = [name for name, each in declared(load_method(algorithm)).items() if each.warm_up]
+    return dict(hparams) | {name: ceil(hparams[name] * factor) for name in warm_ups}
 
 
 def build_algorithm(

@@ -17,8 +17,8 @@ class ERMPlusPlus(Algorithm):
     paper = "Teterwak et al. 2023, arXiv 2304.01973"
 
     linear_lr = Hparam(5e-5, LogUniform(-5, -3.5), above=0, follows="lr")
-    linear_steps = Hparam(500)
-    sma_start = Hparam(600)
+    linear_steps = Hparam(500, warm_up=True)
+    sma_start = Hparam(600, warm_up=True)
 
     def setup(self) -> None:
         super().setup()

@@ -44,7 +44,7 @@ def config_options(
         group, defaults = _GROUP_STARTS["data"], configure(recipe)
         for field in fields(Config):
             group = _GROUP_STARTS.get(field.name, group)
-            wanted = field.name in only if only else field.name not in without
+            wanted = field.name in only if only else field.name not in (*without, "when")
             if wanted and field.name not in signature.parameters:
                 annotation = _annotation(
                     field,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pmdg.errors import PmdgError, match_name
 from pmdg.files import atomic_write
-from pmdg.recipes import configure
+from pmdg.recipes import configure, settle
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
@@ -65,7 +65,7 @@ def preview(
     if augmentation != "none" and config.preprocessing not in augmentations:
         augmentations.append(config.preprocessing)
     pictures = choose_pictures(paths, count, config.seed, config.image_size)
-    named = config.pseudo_domains if recipe or pseudo_domains else None
+    named = settle(config, ["one_source"]).pseudo_domains if recipe or pseudo_domains else None
     grid = preview_grid(
         pictures,
         named or pseudo_domains_at_hand(config.transforms),

@@ -24,7 +24,12 @@ SINGLE_SETTINGS = ("target", "transforms", "domain_column", "validation", "devic
 _SWEEP_SETTINGS = ("recipe", "leave_one_out", "cross_validate")
 _PLURALS = {"seeds": "seed", "sources": "source", "targets": "target", "algorithms": "algorithm"}
 _PLURALS |= {"backbones": "backbone", "hparams_seeds": "hparams_seed"}
-_NAMES = [*(setting.name for setting in fields(Config)), *_SWEEP_SETTINGS, *_PLURALS, "search"]
+_NAMES = [
+    *(each.name for each in fields(Config) if each.name != "when"),
+    *_SWEEP_SETTINGS,
+    *_PLURALS,
+    "search",
+]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from pmdg.algorithms import resolve_hparams
-from pmdg.config import Config
+from pmdg.config import SETTINGS_OF_SPLITS, Config
 from pmdg.data import Splits, load_splits
 from pmdg.data.listing import Listing
 from pmdg.data.sources import open_listing
@@ -20,7 +20,7 @@ from pmdg.errors import PmdgError, match_name
 from pmdg.experiments.domains import Division, divisions
 from pmdg.experiments.grid import MOST_RUNS, Case, Grid, combinations, count_combinations, overlay, values_of
 from pmdg.files import write_text
-from pmdg.recipes import configure
+from pmdg.recipes import configure, overridden
 from pmdg.recipes.target_style import group_targets
 from pmdg.registry import TRANSFORMS
 from pmdg.reports.jobs import Job
@@ -28,11 +28,6 @@ from pmdg.reports.pmdg_runs import hparams_of
 from pmdg.reports.records import Dataset
 from pmdg.settings import build
 from pmdg.training.plan import complete
-
-_SETTINGS_OF_SPLITS = (
-    *("data", "source", "target", "domain_column", "validation"),
-    *("holdout_fraction", "max_train_images", "image_size"),
-)
 
 
 @dataclass(frozen=True)
@@ -152,8 +147,8 @@ class _Planner:
         for options in combinations(case):
             base = configure(case.get("recipe"), **options | {"hp": None})
             for listing, sources, targets in divided:
-                hp = base.hp | self._own_hparams(base, options["hp"], listing.name)
-                config = replace(base, data=listing.location, source=sources, target=targets, hp=hp)
+                hp = self._own_hparams(base, options["hp"], listing.name)
+                config = overridden(base, data=listing.location, source=sources, target=targets, hp=hp)
                 if case.get("cross_validate"):
                     yield from self._cross_validated(config)
                 else:
@@ -182,7 +177,7 @@ class _Planner:
         runs = list(self._resolve(replace(config, track_targets=True)))
         yield from runs
         # To be reported with the run, they need its pseudo-domains and any targets from outside the dataset.
-        config = replace(config, track_targets=True, pseudo_domains=runs[0].config.pseudo_domains)
+        config = overridden(config, track_targets=True, pseudo_domains=runs[0].config.pseudo_domains)
         outside = [target for target in config.target if target not in runs[0].dataset.domains]
         for left_out in config.source:
             sources = tuple(source for source in config.source if source != left_out)
@@ -202,7 +197,7 @@ class _Planner:
             yield PlannedRun(own, dataset, tuple(own_splits.test), hparams_of(defaults.identity()))
 
     def _complete(self, config: Config) -> tuple[Config, Splits]:
-        key = tuple(getattr(config, name) for name in _SETTINGS_OF_SPLITS)
+        key = tuple(getattr(config, name) for name in SETTINGS_OF_SPLITS)
         if key not in self._splits:
             self._splits[key] = load_splits(config)
         splits = self._splits[key]

@@ -1,21 +1,20 @@
 """Temperature scaling (Guo et al. 2017): one divisor of the logits that makes confidences match accuracy."""
 
-from collections.abc import Collection
-
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from pmdg.data import ImageSet
-from pmdg.inference.model import Model
+from pmdg.inference.scores import Score
 
-_MOST_IMAGES_PER_SOURCE = 1024
+CALIBRATION_IMAGES = 1024
+"""For each source."""
 _CANDIDATES = torch.logspace(-1.5, 1.5, 121).tolist()
 
 
-def calibrate(model: Model, validation: Collection[ImageSet]) -> float:
-    logits, labels = zip(*(_sample(model, images) for images in validation), strict=True)
-    return best_temperature(torch.cat(logits), torch.cat(labels))
+def calibrate(validation: Score) -> float:
+    logits, labels = zip(*validation.sample, strict=True)
+    return best_temperature(torch.from_numpy(np.stack(logits)), torch.tensor(labels))
 
 
 def best_temperature(logits: Tensor, labels: Tensor) -> float:
@@ -24,10 +23,3 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     return min(
         _CANDIDATES, key=lambda each: cross_entropy(logits / each, labels, label_smoothing=smoothing).item()
     )
-
-
-def _sample(model: Model, images: ImageSet) -> tuple[Tensor, Tensor]:
-    sample = images.sample(_MOST_IMAGES_PER_SOURCE)
-    batches = list(model.logits(model.batches(len(sample)), lambda row: model.framing(sample[row])))
-    rows = [row for batch, _ in batches for row in batch]
-    return torch.cat([logits for _, logits in batches]), torch.from_numpy(sample.labels[rows])

@@ -9,13 +9,6 @@ from pmdg.runs import Run
 from pmdg.runtime.ranks import Ranks
 
 
-def score_splits(model: Model, splits: Splits, ranks: Ranks | None = None) -> dict[str, dict[str, Score]]:
-    return {
-        "validation": model.score(splits.validation, "Validating", ranks),
-        "test": model.score(splits.test, "Testing", ranks),
-    }
-
-
 def is_the_runs_data(splits: Splits, run: Run) -> bool:
     stored = run.result["data"]
     return (splits.fingerprint, splits.training_fingerprint) == (
@@ -25,7 +18,11 @@ def is_the_runs_data(splits: Splits, run: Run) -> bool:
 
 
 def score_own_splits(model: Model, run: Run, ranks: Ranks | None = None) -> dict[str, dict[str, Score]]:
-    return score_splits(model, own_splits(model, run), ranks)
+    splits = own_splits(model, run)
+    return {
+        "validation": model.score(splits.validation, "Validating", ranks),
+        "test": model.score(splits.test, "Testing", ranks),
+    }
 
 
 def own_splits(model: Model, run: Run) -> Splits:

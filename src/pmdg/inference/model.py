@@ -74,9 +74,16 @@ class Model:
         )
 
     def score(
-        self, sets: Mapping[str, ImageSet], title: str = "Scoring", ranks: Ranks | None = None
+        self,
+        sets: Mapping[str, ImageSet],
+        title: str = "Scoring",
+        ranks: Ranks | None = None,
+        sample_size: int = 0,
     ) -> dict[str, Score]:
-        """Each rank takes whole batches, so the result is that of one process."""
+        """Each rank takes whole batches, so the result is that of one process.
+
+        The logits of at most `sample_size` images of each set are kept, evenly spread.
+        """
         ranks = ranks or Ranks()
         batches = [(images, rows) for images in sets.values() for rows in self.batches(len(images))]
         own = batches[ranks.index :: ranks.count]
@@ -86,7 +93,8 @@ class Model:
         scores = []
         with progress(title, sum(len(rows) for _, rows in own)) as bar:
             for (images, rows), (_, logits) in zip(own, all_logits, strict=True):
-                scores.append(Score.of(logits, torch.from_numpy(images.labels[rows])))
+                sampled = np.flatnonzero(np.array(rows) * sample_size % len(images) < sample_size)
+                scores.append(Score.of(logits, torch.from_numpy(images.labels[rows]), sampled))
                 bar.advance(len(rows))
 
         by_set: dict[ImageSet, list[Score]] = {images: [] for images in sets.values()}

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -17,18 +18,19 @@ class Score:
     labels: np.ndarray
     predictions: np.ndarray
     total_loss: float
+    sample: tuple[tuple[np.ndarray, int], ...] = ()
+    """The logits and the true class of a few of the images."""
 
     @classmethod
-    def of(cls, logits: Tensor, labels: Tensor) -> Self:
+    def of(cls, logits: Tensor, labels: Tensor, sampled: Iterable[int] = ()) -> Self:
         loss = cross_entropy(logits, labels, reduction="sum").item()
-        return cls(labels.numpy(), logits.argmax(1).numpy(), loss)
+        sample = tuple((logits[row].numpy().copy(), int(labels[row])) for row in sampled)
+        return cls(labels.numpy(), logits.argmax(1).numpy(), loss, sample)
 
     @classmethod
     def joined(cls, scores: Iterable[Self]) -> Self:
-        labels, predictions, losses = zip(
-            *((s.labels, s.predictions, s.total_loss) for s in scores), strict=True
-        )
-        return cls(np.concatenate(labels), np.concatenate(predictions), sum(losses))
+        labels, predictions, losses, samples = zip(*(vars(score).values() for score in scores), strict=True)
+        return cls(np.concatenate(labels), np.concatenate(predictions), sum(losses), tuple(chain(*samples)))
 
     @property
     def count(self) -> int:

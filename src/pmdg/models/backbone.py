@@ -46,7 +46,7 @@ class Backbone(Featurizer):
         with _refusing_image_size(spec):
             network = create_network(spec, num_classes=None if keep_head else 0, in_chans=channels)
         self.network = network.to(memory_format=torch.channels_last)
-        self.is_transformer = hasattr(network, "patch_embed")
+        self.is_transformer = _cuts_patches(network)
         for name, neutral in (("mean", 0.0), ("std", 1.0)):
             values = [*network.pretrained_cfg[name], *[neutral] * extra_channels]
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1))
@@ -136,6 +136,16 @@ def full_backbone_name(name: str, pretrained: bool) -> str:
     if not published or default is None:
         raise PmdgError(f"timm has no published weights for {architecture}. Add --no-pretrained.")
     return f"{architecture}.{default.tag}"
+
+
+@cache
+def is_transformer(name: str) -> bool:
+    with torch.device("meta"):
+        return _cuts_patches(timm.create_model(name.partition(".")[0]))
+
+
+def _cuts_patches(network: nn.Module) -> bool:
+    return hasattr(network, "patch_embed")
 
 
 def create_network(spec: BackboneSpec, **options: Any) -> Any:

@@ -97,6 +97,6 @@ def _announce(trainer: Trainer) -> None:
     say(
         f"{config.algorithm} on {trainer.pseudo_domains}{'†' * config.exclude_target_style}, "
         f"{config.backbone} at {config.image_size} pixels, "
-        f"{trainer.loader.num_domains} × {config.batch_size} images a step, "
+        f"{trainer.total_steps:,} steps of {trainer.loader.num_domains} × {config.batch_size} images, "
         f"{trainer.device.type} in {config.precision}{processes}"
     )

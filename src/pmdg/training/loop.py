@@ -7,8 +7,8 @@ from platform import python_version
 from typing import Any
 
 from pmdg.errors import Interrupted, PmdgError
-from pmdg.inference.evaluation import score_splits
 from pmdg.inference.robustness import measure_robustness
+from pmdg.inference.scores import Score
 from pmdg.inference.storage import save
 from pmdg.progress import progress, say
 from pmdg.runs import Run
@@ -33,6 +33,8 @@ class Loop:
     def to_the_end(self) -> None:
         if self.run.checkpoint_path.exists():
             self._resume()
+        elif self.trainer.config.linear_probe:
+            self.trainer.probe()
         self._train()
         self._finish()
 
@@ -94,17 +96,17 @@ class Loop:
             )
 
     def _finish(self) -> None:
-        self.trainer.finish()
+        validation = self.trainer.finish()
         self._save_model()
-        result = self._result()
+        result = self._result(validation)
         if self.ranks.is_first:
             self.run.write_result(result)
             self.run.checkpoint_path.unlink()
         self.ranks.wait()
 
-    def _result(self) -> dict[str, Any]:
+    def _result(self, validation: dict[str, Score]) -> dict[str, Any]:
         trainer, splits = self.trainer, self.trainer.splits
-        scores = score_splits(trainer.model, splits, self.ranks)
+        scores = {"validation": validation, "test": trainer.model.score(splits.test, "Testing", self.ranks)}
         sets = {"train": splits.train, "validation": splits.validation, "test": splits.test}
         return {
             "selection": trainer.selection.name,

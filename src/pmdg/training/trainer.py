@@ -1,4 +1,4 @@
-"""The state of one training, and the three things that change it: an update, an evaluation and the end."""
+"""The state of one training, and what changes it: the probe, an update, an evaluation and the end."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -15,17 +15,19 @@ from pmdg.batch import Batch
 from pmdg.config import Config
 from pmdg.data import Splits
 from pmdg.errors import Diverged, PmdgError
-from pmdg.inference.calibration import calibrate
+from pmdg.inference.calibration import CALIBRATION_IMAGES, calibrate
 from pmdg.inference.framing import Framing
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
 from pmdg.models.backbone import Backbone, BackboneSpec
 from pmdg.models.batch_norm import live_batch_norms
+from pmdg.progress import progress
 from pmdg.registry import transform_names
 from pmdg.runtime.ranks import Ranks
 from pmdg.training import plan
 from pmdg.training.loader import Loader
 from pmdg.training.losses import LossMeans
+from pmdg.training.probe import fit_head
 from pmdg.training.selection import choose_selection
 from pmdg.training.views import build_views
 
@@ -60,7 +62,7 @@ class Trainer:
         torch.manual_seed(config.seed)
         self.algorithm = build_algorithm(
             config.algorithm,
-            config.hp | {"batch_size": config.batch_size},
+            plan.trained_hparams(config, splits),
             Problem(
                 len(splits.classes),
                 self.loader.num_domains,
@@ -75,12 +77,25 @@ class Trainer:
         self.selection = choose_selection(config, self.algorithm.classifier)
 
         self.updates = 0
+        self._selected_scores: dict[str, Score] = {}
         self.losses = LossMeans()
         self.records: list[dict[str, Any]] = []
 
     @property
     def remaining_steps(self) -> range:
         return range(self.updates, 0 if self.selection.ends_training else self.total_steps)
+
+    def probe(self) -> None:
+        """Fits the head to batches that no step will train on."""
+        steps = range(self.total_steps, self.total_steps + plan.probe_steps(self.config, self.splits))
+
+        def minibatches() -> Iterator[Minibatch]:
+            with progress("Fitting the head", len(steps), "batches") as bar:
+                for batch in self.loader.batches(steps):
+                    yield Minibatch.from_batch(batch, len(self.splits.classes))
+                    bar.advance()
+
+        fit_head(self.algorithm.network, minibatches(), self.ranks)
 
     def update(self, batch: Batch) -> None:
         self.losses.add(self.algorithm.update(Minibatch.from_batch(batch, len(self.splits.classes))))
@@ -90,11 +105,13 @@ class Trainer:
     def evaluate(self) -> dict[str, Any]:
         """Scores the present weights, lets the selection rule see them, and returns the new record."""
         self.agree_on_statistics()
-        validation = self.model.score(self.splits.validation, "Validating", self.ranks)
+        validation = self._validate()
         loss = fmean(score.loss for score in validation.values())
         self.check_finite(loss)
         step = self.updates - 1
         self.selection.after_evaluation(step, fmean(accuracies(validation).values()), loss)
+        if self.selection.step == step and not self.config.swad:
+            self._selected_scores = validation
 
         record = {
             "step": step,
@@ -112,11 +129,13 @@ class Trainer:
         self.algorithm.train()
         return record
 
-    def finish(self) -> None:
-        """Leaves the selected weights in `model`, calibrated."""
+    def finish(self) -> dict[str, Score]:
+        """Leaves the selected weights in `model`, calibrated, and returns their scores on validation."""
         self.selection.finish(self._training_images)
         self.agree_on_statistics()
-        self.model.temperature = calibrate(self.model, self.splits.validation.values())
+        validation = self._selected_scores or self._validate()
+        self.model.temperature = calibrate(Score.joined(validation.values()))
+        return validation
 
     def check_finite(self, validation_loss: float = 0.0) -> None:
         if not (self.losses.all_finite() and isfinite(validation_loss)):
@@ -147,6 +166,9 @@ class Trainer:
         self.selection.load_state(state["selection"])
         sums = {name: total.to(self.device) for name, total in state["losses"]["sums"].items()}
         self.losses = LossMeans(sums, state["losses"]["counts"])
+
+    def _validate(self) -> dict[str, Score]:
+        return self.model.score(self.splits.validation, "Validating", self.ranks, CALIBRATION_IMAGES)
 
     def _make_backbone(self, extra_channels: int = 0) -> Backbone:
         backbone = Backbone(self.backbone, extra_channels)

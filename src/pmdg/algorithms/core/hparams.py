@@ -73,7 +73,7 @@ class Hparam(Generic[T]):
     follows: str | None = None
     """A hyperparameter whose value this one takes when only the other is given."""
     warm_up: bool = False
-    """Whether this is the step at which a penalty takes on its full weight."""
+    """Whether this is the step at which a phase begins, as when a penalty takes on its full weight."""
     rounding: Callable[[float], int] = int
     """How a draw becomes a whole number."""
     least: float | None = 0
