@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-slurm catalogue
+.PHONY: install demo test lint bench gpu test-install test-slurm catalogue
 
 install: .venv/installed
 
@@ -21,6 +21,17 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# PACS=FOLDER measures the goals on the real images instead of made-up ones.
+bench: install
+	$(BIN)/python benchmarks/goals.py $(if $(PACS),--pacs $(PACS))
+	$(BIN)/python benchmarks/interfaces.py
+
+gpu: install
+	sh scripts/gpu.sh $(if $(PACS),--pacs $(PACS))
+
+test-install:
+	PYTHON=$(PYTHON) sh scripts/check_install.sh
 
 test-slurm: install
 	PATH="$(abspath $(BIN)):$$PATH" bash tests/slurm/run.sh

@@ -1,10 +1,17 @@
-"""The yardstick: training as DomainBed does it, with torchvision's Pillow transforms and a plain IPMix."""
+"""The yardstick: training as DomainBed does it, with torchvision's Pillow transforms and a plain IPMix.
+
+python benchmarks/baseline.py train PACS_FOLDER STEPS CHECKPOINT_EVERY
+python benchmarks/baseline.py classify PACS_FOLDER
+"""
 
 import random
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import psutil
 import timm
 import torch
 from PIL import Image, ImageOps
@@ -98,35 +105,30 @@ class Baseline:
     """SD on Org+IM+IM from one source, with one endless `DataLoader` per pseudo-domain."""
 
     def __init__(
-        self,
-        root: Path,
-        source: str,
-        backbone: str,
-        *,
-        size: int = 224,
-        workers: int = 2,
-        tuned: bool = False,
+        self, root: Path, source: str, backbone: str, *, size: int = 224, tuned: bool = False
     ) -> None:
         """`tuned` adds bfloat16 and channels-last, and nothing else."""
-        self.root, self.size, self.workers, self.tuned = root, size, workers, tuned
+        self.root, self.source, self.size, self.tuned = root, source, size, tuned
+        torch.backends.cudnn.benchmark = True
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.layout = torch.channels_last if tuned else torch.contiguous_format
-
-        # What a mixing picture shows makes no difference to the time.
-        noise = np.random.default_rng(0).integers(0, 256, (16, 256, 256, 3), dtype=np.uint8)
-        ipmix = PillowIPMix([Image.fromarray(picture) for picture in noise], size)
-        self.streams = [self._endless(root / source, view) for view in (to_tensor, ipmix, ipmix)]
-
         classes = len(ImageFolder(root / source).classes)
-        self.network = timm.create_model(backbone, pretrained=True, num_classes=classes)
+        self.network = timm.create_model(backbone, num_classes=classes)
         self.network.to(self.device, memory_format=self.layout)
         self.optimiser = torch.optim.Adam(self.network.parameters(), lr=5e-5)
+
+    @cached_property
+    def streams(self) -> list[Iterator[list[Tensor]]]:
+        # What a mixing picture shows makes no difference to the time.
+        noise = np.random.default_rng(0).integers(0, 256, (16, 256, 256, 3), dtype=np.uint8)
+        ipmix = PillowIPMix([Image.fromarray(picture) for picture in noise], self.size)
+        return [self._endless(self.root / self.source, view) for view in (to_tensor, ipmix, ipmix)]
 
     def _endless(self, folder: Path, view: Callable[[Image.Image], Tensor]) -> Iterator[list[Tensor]]:
         images = ImageFolder(folder, transforms.Compose([default_augmentation(self.size), view, normalise]))
         training = _split(images)[0]
         sampler = RandomSampler(training, replacement=True, num_samples=10**9)
-        return iter(DataLoader(training, 32, sampler=sampler, num_workers=self.workers))
+        return iter(DataLoader(training, 32, sampler=sampler, num_workers=psutil.cpu_count() // 3 or 1))
 
     def _logits(self, images: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.tuned):
@@ -148,7 +150,7 @@ class Baseline:
         accuracies = []
         for domain in sorted(path for path in self.root.iterdir() if path.is_dir()):
             for split in _split(ImageFolder(domain, frame)):
-                batches = DataLoader(split, 64, num_workers=self.workers)
+                batches = DataLoader(split, 64, num_workers=psutil.cpu_count())
                 right = sum((self._logits(x).argmax(1).cpu() == y).sum().item() for x, y in batches)
                 accuracies.append(right / len(split))
         self.network.train()
@@ -159,3 +161,17 @@ def _split(images: ImageFolder) -> tuple[Dataset, Dataset]:
     order = np.random.default_rng(0).permutation(len(images)).tolist()
     held_out = len(images) // 5
     return Subset(images, order[held_out:]), Subset(images, order[:held_out])
+
+
+def main(job: str, root: str, steps: str = "0", checkpoint_every: str = "1") -> None:
+    baseline = Baseline(Path(root), "photo", "resnet50")
+    if job == "classify":
+        baseline.score_every_split()
+    for step in range(int(steps)):
+        baseline.step()
+        if step % int(checkpoint_every) == 0 or step == int(steps) - 1:
+            baseline.score_every_split()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

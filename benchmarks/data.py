@@ -4,7 +4,6 @@ python benchmarks/data.py PACS_FOLDER [first-pass] [growth] [listing] [photos]
 """
 
 import argparse
-import io
 import os
 import shutil
 import subprocess
@@ -17,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pictures import jpegs, write_classes
 from PIL import Image
 
 import pmdg
 from pmdg.config import Config
-from pmdg.data import find_images, load_splits, read_image
+from pmdg.data import find_images, load_splits
 from pmdg.runtime.process import tune_process, usable_cores
 
 _REPEATS = 3
@@ -74,28 +74,9 @@ def first_pass(pacs: Path, scratch: Path) -> None:
     compare_with_bare("PACS", Config(data=str(pacs), source=("photo",)))
 
 
-def write_classes(root: Path, count: int, content: Callable[[int], bytes], classes: int = 10) -> Path:
-    for label in range(classes):
-        (root / str(label)).mkdir(parents=True)
-    for number in range(count):
-        (root / str(number % classes) / f"{number:07}.jpg").write_bytes(content(number))
-    return root
-
-
-def jpegs(pacs: Path, size: tuple[int, int]) -> Callable[[int], bytes]:
-    """Photos at `size`, with a sensor's noise. Bytes after the end marker keep them from being duplicates."""
-    encoded = []
-    for path in list(find_images([pacs / "photo"]))[::400]:
-        pixels = np.asarray(Image.fromarray(read_image(path)).resize(size))
-        noisy = pixels + np.random.default_rng(0).integers(-6, 7, (*pixels.shape[:2], 1), np.int16)
-        Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG", quality=90)
-        encoded.append(file.getvalue())
-    return lambda number: encoded[number % len(encoded)] + str(number).encode()
-
-
 def growth(pacs: Path, scratch: Path) -> None:
     for count in (10_000, 100_000):
-        root = write_classes(scratch / str(count), count, jpegs(pacs, (64, 64)))
+        root = write_classes(scratch / str(count), count, jpegs(64, 64))
         for start in ("first", "second"):
             output = subprocess.check_output([sys.executable, "-c", _MEASURE_LOADING, root])
             took, grown = map(float, output.split())
@@ -104,7 +85,7 @@ def growth(pacs: Path, scratch: Path) -> None:
 
 def listing(pacs: Path, scratch: Path) -> None:
     """Links to one folder stand for 1,000 classes, so every entry comes from the system's cache."""
-    files = write_classes(scratch / "files", 1300, lambda number: b"", classes=1) / "0"
+    files = write_classes(scratch / "files", 1300, lambda number: b"", classes=1) / "c0"
     (scratch / "all").mkdir()
     for label in range(1000):
         (scratch / "all" / f"n{label:08}").symlink_to(files)
@@ -122,8 +103,8 @@ def listing(pacs: Path, scratch: Path) -> None:
 
 
 def photos(pacs: Path, scratch: Path) -> None:
-    large = write_classes(scratch / "large", 100, jpegs(pacs, (4000, 3000)))
-    small = write_classes(scratch / "small", 100, jpegs(pacs, (227, 227)))
+    large = write_classes(scratch / "large", 100, jpegs(4000, 3000))
+    small = write_classes(scratch / "small", 100, jpegs(227, 227))
     compare_with_bare("12-megapixel JPEGs", Config(data=str(large)))
     options: dict[str, Any] = {"backbone": "resnet18", "pretrained": False, "steps": 4, "batch_size": 16}
     took: dict[Path, list[float]] = {small: [], large: []}

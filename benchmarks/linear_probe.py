@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.nn.functional import linear, one_hot
 
-from pmdg.data import load_splits
+from pmdg.data import ImageSet, load_splits
 from pmdg.data.sources import open_listing
 from pmdg.inference.framing import Framing
 from pmdg.inference.model import Model
@@ -24,18 +24,18 @@ from pmdg.runtime.ranks import Ranks
 from pmdg.training.probe import ridge_classifier
 
 
-def features_of(model, images):
+def features_of(model: Model, images: ImageSet) -> tuple[torch.Tensor, torch.Tensor]:
     batches = model.logits(model.batches(len(images)), lambda row: model.framing(images[row]))
     return torch.cat([features for _, features in batches]), torch.from_numpy(images.labels)
 
 
-def balanced(labels):
+def balanced(labels: torch.Tensor) -> np.ndarray:
     """Rows in which the smaller classes repeat until they match the largest."""
     members = [np.flatnonzero(labels == label) for label in labels.unique()]
     return np.concatenate([np.resize(rows, max(map(len, members))) for rows in members])
 
 
-def main(data, backbone=None):
+def main(data: str, backbone: str | None = None) -> None:
     tune_process()
     config = configure(data=data, source=next(iter(open_listing(data, None).domains)), backbone=backbone)
     splits, device = load_splits(config), choose_device()
@@ -54,7 +54,9 @@ def main(data, backbone=None):
             if target != source
         }
         means.append(fmean(accuracy.values()))
-        print(f"{source}: {means[-1]:.1%}", *(f"{name} {each:.1%}" for name, each in accuracy.items()), sep="  ")
+        print(
+            f"{source}: {means[-1]:.1%}", *(f"{name} {each:.1%}" for name, each in accuracy.items()), sep="  "
+        )
     print(f"mean: {fmean(means):.1%}")
 
 

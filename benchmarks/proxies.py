@@ -20,7 +20,7 @@ from pmdg.runtime.process import tune_process
 
 CANDIDATES = "IM+AM+RA+TA+RC+MU+CM+Sketch+Toon+Fourier+PixMix+ProRC"
 NETWORK = {"backbone": "resnet18.tv_in1k", "image_size": 64}
-TRAINING = {"algorithm": "SD", "freeze_bn": True, "steps": 150, "eval_every": 150, "keep": "last"}
+TRAINING = {"recipe": "demo", "freeze_bn": True, "steps": 150, "eval_every": 150, "keep": "last"}
 
 
 def measure(data: str, source: str, out: Path) -> pd.DataFrame:

@@ -1,20 +1,14 @@
-"""The time that a report of 10,000 runs takes, and what a sweep costs beyond its runs.
+"""The time that a report of 10,000 runs takes: python benchmarks/reports.py"""
 
-python benchmarks/reports.py report [--runs 10000]
-python benchmarks/reports.py sweep DATA [--steps 16]
-"""
-
-import argparse
 import json
 import random
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from processes import measure_pmdg
 
 from pmdg.config import Config
 from pmdg.registry import ALGORITHMS
@@ -89,50 +83,20 @@ def write_domainbed_run(folder: Path, place: Place) -> None:
     (folder / "results.jsonl").write_text("\n".join(lines) + "\n")
 
 
-def seconds_of(*arguments: object) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "pmdg", *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
-def time_reports(folder: Path, runs: int) -> None:
-    for maker, write in (("pmdg", write_pmdg_run), ("DomainBed", write_domainbed_run)):
-        for number, place in enumerate(places(runs)):
-            (folder / maker / str(number)).mkdir(parents=True)
-            write(folder / maker / str(number), place)
-        for options in ([], ["--selection", "oracle"], ["--format", "html"]):
-            seconds = seconds_of("report", folder / maker, *options)
-            print(f"{runs:,} runs of {maker:<10}{' '.join(options):<20}{seconds:5.1f} s", flush=True)
-
-
-def time_sweep(folder: Path, data: str, steps: int) -> None:
-    options = ["--recipe", "paper-small", "--algorithm", "ERM", "SD", "--seeds", 0, "--steps", steps]
-    seconds_of(
-        "sweep", data, "--out", folder, "--dry-run", *options
-    )  # Decodes the images, once for all time.
-    whole = seconds_of("sweep", data, "--out", folder, *options)
-    runs = [Run(path.parent).result["seconds"] for path in folder.glob("*/result.json")]
-    again = seconds_of("sweep", data, "--out", folder, *options)
-    print(
-        f"{len(runs)} runs of {steps} steps: {sum(runs):.1f} s of training and scoring, "
-        f"{whole:.1f} s in all, {whole / sum(runs):.2f}×. Finding them finished: {again:.1f} s"
-    )
+def write_runs(folder: Path, runs: int, write: Callable[[Path, Place], None] = write_pmdg_run) -> None:
+    for number, place in enumerate(places(runs)):
+        (folder / str(number)).mkdir(parents=True)
+        write(folder / str(number), place)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("report").add_argument("--runs", type=int, default=10_000)
-    sweep = commands.add_parser("sweep")
-    sweep.add_argument("data")
-    sweep.add_argument("--steps", type=int, default=16)
-    arguments = parser.parse_args()
     random.seed(0)
-    with TemporaryDirectory() as folder:
-        if arguments.command == "report":
-            time_reports(Path(folder), arguments.runs)
-        else:
-            time_sweep(Path(folder), arguments.data, arguments.steps)
+    for maker, write in (("pmdg", write_pmdg_run), ("DomainBed", write_domainbed_run)):
+        with TemporaryDirectory() as folder:
+            write_runs(Path(folder), 10_000, write)
+            for options in ([], ["--selection", "oracle"], ["--format", "html"]):
+                seconds = measure_pmdg("report", folder, *options).seconds
+                print(f"10,000 runs of {maker:<10}{' '.join(options):<20}{seconds:5.1f} s", flush=True)
 
 
 if __name__ == "__main__":

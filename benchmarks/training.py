@@ -4,13 +4,11 @@ python benchmarks/training.py PACS_FOLDER [--backbones resnet18.tv_in1k …]
 """
 
 import argparse
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import psutil
+from processes import measure
 
 CONTENDERS = {
     "baseline": "DomainBed-style baseline",
@@ -23,7 +21,7 @@ CONTENDERS = {
 def baseline_step(root: Path, backbone: str, tuned: bool) -> Callable[[], object]:
     from baseline import Baseline
 
-    return Baseline(root, "photo", backbone, workers=psutil.cpu_count() // 3 or 1, tuned=tuned).step
+    return Baseline(root, "photo", backbone, tuned=tuned).step
 
 
 def pmdg_step(root: Path, backbone: str) -> Callable[[], object]:
@@ -92,29 +90,10 @@ def images_per_second(contender: str, root: Path, backbone: str, seconds: float)
 
 
 def measure_in_own_process(contender: str, root: Path, backbone: str, seconds: float) -> tuple[float, float]:
-    """Images per second, and peak GB. Worker processes count with the memory that they do not share."""
+    """Images per second, and peak GB."""
     options = ["--backbones", backbone, "--seconds", str(seconds), "--only", contender]
-    child = psutil.Popen([sys.executable, __file__, str(root), *options], stdout=subprocess.PIPE)
-    peak = workers = polls = 0
-    while child.poll() is None:
-        try:
-            if polls % 40 == 0:  # Reading what a process shares is slow.
-                workers = sum(worker.memory_full_info().uss for worker in child.children(recursive=True))
-            peak = max(peak, child.memory_info().rss + workers)
-        except psutil.Error:
-            pass  # It has just ended.
-        polls += 1
-        time.sleep(0.05)
-    return float(child.stdout.read()), peak / 1e9
-
-
-def start_up_seconds(*arguments: str) -> float:
-    def once() -> float:
-        started = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - started
-
-    return min(once() for _ in range(3))
+    measured = measure(__file__, root, *options)
+    return float(measured.output), measured.gigabytes
 
 
 def main() -> None:
@@ -130,8 +109,6 @@ def main() -> None:
         print(images_per_second(arguments.only, arguments.root, arguments.backbones[0], arguments.seconds))
         return
 
-    own, torch_import = start_up_seconds("-m", "pmdg", "--help"), start_up_seconds("-c", "import torch")
-    print(f"pmdg --help: {own:.2f} s, {own / torch_import:.2f}× import torch")
     for backbone in arguments.backbones:
         print(f"\n{backbone:42} images/s  speed  peak GB  memory")
         results = {}

@@ -10,6 +10,7 @@ from pmdg.errors import PmdgError
 Precision = Literal["auto", "fp32", "bf16"]
 
 LENGTHS = ("steps", "epochs", "effort")
+SETTINGS_OF_MACHINE = ("device", "compile", "threads", "tensorboard")
 SETTINGS_OF_SPLITS = (
     *("data", "source", "target", "domain_column", "validation"),
     *("holdout_fraction", "max_train_images", "image_size"),
@@ -116,6 +117,8 @@ class Config:
     """auto is bfloat16 where the hardware has it, and float32 elsewhere."""
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
+    compile: bool = False
+    """Pass the backbone through torch.compile. It takes a minute or two, and is for long runs on a GPU."""
     threads: int | None = None
     """Threads that prepare images. The result does not depend on it."""
     tensorboard: bool = False
@@ -140,8 +143,7 @@ class Config:
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a run learns, as opposed to where and how fast it runs."""
-        incidental = ("device", "threads", "tensorboard")
-        return {name: value for name, value in self._table().items() if name not in incidental}
+        return {name: value for name, value in self._table().items() if name not in SETTINGS_OF_MACHINE}
 
     def _table(self) -> dict[str, Any]:
         return _without_none(asdict(self) | {"when": self.when or None})

@@ -1,8 +1,11 @@
 """The error that users see, and helpers that word it."""
 
+import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
+from importlib.metadata import requires
 from types import ModuleType
 
 _LONGEST_LIST_OF_CHOICES = 12
@@ -29,19 +32,19 @@ def match_name(name: str, choices: Iterable[str], kind: str) -> str:
     choices = list(choices)
     if name in choices:
         return name
-    by_spelling = {_spelling(choice): choice for choice in choices}
-    if _spelling(name) in by_spelling:
-        return by_spelling[_spelling(name)]
+    by_spelling = {spelling(choice): choice for choice in choices}
+    if spelling(name) in by_spelling:
+        return by_spelling[spelling(name)]
 
     message = f"Unknown {kind} '{name}'."
-    if nearest := get_close_matches(_spelling(name), by_spelling, cutoff=0.5):
+    if nearest := get_close_matches(spelling(name), by_spelling, cutoff=0.5):
         message += f" Did you mean {' or '.join(by_spelling[match] for match in nearest)}?"
     if len(choices) <= _LONGEST_LIST_OF_CHOICES or (not nearest and len(choices) <= 50):
         message += f" Choices: {', '.join(choices) or 'none'}."
     raise PmdgError(message)
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
     return name.casefold().translate(str.maketrans("", "", "-_ "))
 
 
@@ -50,6 +53,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise PmdgError(
-            f"{purpose} needs the '{extra}' extra. In pmdg's folder, run: pip install '.[{extra}]'"
-        ) from error
+        # Named one by one, so that the command works wherever pmdg was installed from.
+        requirements = (line.partition(";") for line in requires("pmdg") or [])
+        packages = [name.strip() for name, _, marker in requirements if re.search(rf"\b{extra}\b", marker)]
+        command = shlex.join(["pip", "install", *packages])
+        raise PmdgError(f"{purpose} needs the extra pmdg[{extra}]. Run: {command}") from error

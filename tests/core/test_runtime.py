@@ -1,3 +1,6 @@
+import platform
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -9,7 +12,7 @@ from PIL import Image
 from torchvision.transforms import CenterCrop, Resize
 
 from pmdg.batch import Batch
-from pmdg.errors import PmdgError
+from pmdg.errors import PmdgError, import_extra
 from pmdg.files import atomic_write
 from pmdg.inference.framing import Framing
 from pmdg.runtime.device import choose_device, explaining_memory_errors, uses_bfloat16
@@ -45,7 +48,7 @@ def test_bfloat16_is_chosen_only_where_the_hardware_has_it(monkeypatch, flags, e
 def test_a_missing_device_and_exhausted_memory_are_explained():
     with pytest.raises(PmdgError, match="no device cuda:99"):
         choose_device("cuda:99")
-    with pytest.raises(PmdgError, match="Out of memory"), explaining_memory_errors():
+    with pytest.raises(PmdgError, match=r"Out of memory\. Do less"), explaining_memory_errors("Do less."):
         torch.empty(2**60, dtype=torch.uint8)
 
 
@@ -84,3 +87,25 @@ def test_joined_batches_keep_their_mixed_labels():
     joined = Batch.concatenate([mixed, Batch(images, torch.tensor([[1]]))])
     assert joined.soft_labels(3).tolist() == [[[0.75, 0, 0.25]], [[0, 1, 0]]]
     assert torch.equal(joined.images[1], images[0])
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_freed_memory_is_kept_only_within_the_block():
+    program = """
+import psutil
+from pmdg.runtime.process import keeping_freed_memory
+def held_after_freeing():
+    len(b"x" * 2**28)
+    return psutil.Process().memory_info().rss > 2**28
+with keeping_freed_memory():
+    with keeping_freed_memory():
+        pass
+    print(held_after_freeing())
+print(held_after_freeing())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"True", b"False"]
+
+
+def test_a_missing_extra_names_its_packages():
+    with pytest.raises(PmdgError, match=r"pmdg\[onnx\]. Run: pip install onnx onnxruntime onnxscript$"):
+        import_extra("no_such_module", "onnx", "Export")

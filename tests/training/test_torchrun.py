@@ -6,6 +6,7 @@ import pytest
 from training.tiny import TINY, assert_close_weights, flags
 
 import pmdg
+from pmdg.cli import main
 
 # Plain SGD in float32 with frozen BatchNorm: only the order of the sums differs between rank counts.
 OPTIONS = TINY | {
@@ -16,6 +17,7 @@ OPTIONS = TINY | {
     "optimizer": "sgd",
     "schedule": "cosine",
     "keep": "last",
+    "linear_probe": True,
 }
 
 SECOND_RANK_DIES_ONCE = """
@@ -86,3 +88,9 @@ def test_sharded_evaluation_counts_each_image_once(one_process):
     printed = json.loads(job.stdout)
     assert printed["images"] == {"studio": 12, "fabric": 48, "ink": 48, "neon": 48}
     assert printed["accuracy"] == one_process.result["validation"] | one_process.result["test"]
+
+
+def test_shifts_are_shared_out_and_printed_once(one_process, capsys):
+    arguments = ["eval", str(one_process.folder), "--suite", "shifts", "--json", "--device", "cpu"]
+    main(arguments)
+    assert json.loads(torchrun("-m", "pmdg", *arguments).stdout) == json.loads(capsys.readouterr().out)

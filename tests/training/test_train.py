@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from training.tiny import TINY, assert_same_run, snapshot
+from training.tiny import TINY, assert_same_run, snapshot, trainer_for
 
 import pmdg
 from pmdg.data import load_splits
@@ -17,13 +17,7 @@ from pmdg.reports.methods import group_methods
 from pmdg.reports.reading import read_runs
 from pmdg.runtime.ranks import Ranks
 from pmdg.training.plan import complete
-from pmdg.training.trainer import Trainer, accuracies
-
-
-def trainer_for(shapes, ranks=None, **options):
-    config = configure(None, data=shapes, **TINY | options)
-    splits = load_splits(config)
-    return Trainer(complete(config, splits), splits, torch.device("cpu"), ranks or Ranks())
+from pmdg.training.trainer import accuracies
 
 
 def first_batch(shapes, ranks=None, **options):
@@ -215,18 +209,6 @@ def test_changed_data_is_not_passed_off_as_the_runs(shapes, tmp_path):
         pmdg.train(data, out=run.folder, **TINY | {"steps": 1})
     with pytest.raises(PmdgError, match="has changed"):
         score_own_splits(pmdg.load(run), run)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_a_gpu_trains_as_the_cpu_does(shapes, tmp_path):
-    options = TINY | {"precision": "fp32", "pseudo_domains": "Org+IM+RC+CM", "steps": 2}
-    cpu, gpu = (
-        pmdg.train(shapes, out=tmp_path / device, **options | {"device": device})
-        for device in ("cpu", "cuda")
-    )
-    assert gpu.metrics[0]["losses"] == pytest.approx(cpu.metrics[0]["losses"], rel=1e-2)
-    assert accuracies(score_own_splits(pmdg.load(gpu), gpu)["test"]) == gpu.result["test"]
 
 
 @pytest.mark.parametrize("pictures", ["", "ink", "ink/star"])

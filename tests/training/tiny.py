@@ -5,6 +5,13 @@ import sys
 import torch
 from safetensors.torch import load_file
 
+from pmdg.data import load_splits
+from pmdg.recipes import configure
+from pmdg.runtime.device import choose_device
+from pmdg.runtime.ranks import Ranks
+from pmdg.training.plan import complete
+from pmdg.training.trainer import Trainer
+
 TINY = {
     "source": "studio",
     "backbone": "test_resnet",
@@ -17,6 +24,12 @@ TINY = {
     "device": "cpu",
 }
 PMDG = [sys.executable, "-m", "pmdg"]
+
+
+def trainer_for(data, ranks=None, **options):
+    config = configure(None, data=data, **TINY | options)
+    splits = load_splits(config)
+    return Trainer(complete(config, splits), splits, choose_device(config.device), ranks or Ranks())
 
 
 def flags(options):

@@ -17,6 +17,7 @@ from pmdg.progress import progress
 from pmdg.recipes import configure
 from pmdg.registry import transform_names
 from pmdg.runtime.device import choose_device, uses_bfloat16
+from pmdg.runtime.process import keeping_freed_memory
 from pmdg.runtime.random import stream
 from pmdg.training.views import build_views
 from pmdg.transforms import PseudoDomains
@@ -82,6 +83,7 @@ def _halves(images: ImageSet, seed: int) -> tuple[ImageSet, ImageSet]:
 
 
 @torch.no_grad()
+@keeping_freed_memory()
 def _features(backbone: Backbone, views: PseudoDomains, images: ImageSet) -> tuple[Tensor, Tensor]:
     """K×N×F of unit length, and the labels K×N."""
     features, labels = [], []

@@ -97,9 +97,15 @@ def _print_shifts(model: str, as_json: bool, device: str, precision: str) -> Non
     from pmdg.inference.evaluation import own_splits
     from pmdg.inference.robustness import measure_robustness
     from pmdg.inference.storage import load
+    from pmdg.runtime.launch import joined_ranks
 
     loaded = load(model, device=device, precision=precision)
-    robustness = measure_robustness(loaded, own_splits(loaded, Run(Path(model))).validation.values())
+    with joined_ranks(loaded.device) as ranks:
+        robustness = measure_robustness(
+            loaded, own_splits(loaded, Run(Path(model))).validation.values(), ranks
+        )
+    if not ranks.is_first:
+        return
     if as_json:
         print(json.dumps(robustness, indent=2))
     else:

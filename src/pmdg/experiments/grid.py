@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, Literal
 
-from pmdg.config import Config
+from pmdg.config import SETTINGS_OF_MACHINE, Config
 from pmdg.errors import PmdgError, match_name
 from pmdg.recipes import read_toml
 from pmdg.settings import build, convert
@@ -20,7 +20,7 @@ Case = dict[str, Any]
 """Settings of `Config` and of the sweep itself. Most can have a list of values."""
 
 # These have one value for a whole case. Every other setting is an axis of the grid.
-SINGLE_SETTINGS = ("target", "transforms", "domain_column", "validation", "device", "threads", "tensorboard")
+SINGLE_SETTINGS = ("target", "transforms", "domain_column", "validation", *SETTINGS_OF_MACHINE)
 _SWEEP_SETTINGS = ("recipe", "leave_one_out", "cross_validate")
 _PLURALS = {"seeds": "seed", "sources": "source", "targets": "target", "algorithms": "algorithm"}
 _PLURALS |= {"backbones": "backbone", "hparams_seeds": "hparams_seed"}

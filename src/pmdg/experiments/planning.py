@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from pmdg.algorithms import resolve_hparams
-from pmdg.config import SETTINGS_OF_SPLITS, Config
+from pmdg.config import SETTINGS_OF_MACHINE, SETTINGS_OF_SPLITS, Config
 from pmdg.data import Splits, load_splits
 from pmdg.data.listing import Listing
 from pmdg.data.sources import open_listing
@@ -58,7 +58,7 @@ class Plan:
         run = self.runs[job]
         return {
             "config": run.config.identity(),
-            "machine": {name: getattr(run.config, name) for name in ("device", "threads", "tensorboard")},
+            "machine": {name: getattr(run.config, name) for name in SETTINGS_OF_MACHINE},
             "data": run.dataset._asdict(),
             "test_sets": run.test_sets,
             "hparams_before_search": run.hparams_before_search,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -16,9 +17,9 @@ from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
 from pmdg.inference.scores import Score
 from pmdg.progress import progress
-from pmdg.runtime.device import Uploader
+from pmdg.runtime.device import Uploader, explaining_memory_errors
 from pmdg.runtime.prefetch import prefetched
-from pmdg.runtime.process import loader_threads
+from pmdg.runtime.process import keeping_freed_memory, loader_threads
 from pmdg.runtime.random import stream
 from pmdg.runtime.ranks import Ranks
 
@@ -131,17 +132,22 @@ class Model:
             return readable, errors, uploader.send(pixels[: len(readable)])
 
         self.classifier.eval()
-        for items, errors, pixels in prefetched(prepare, batches, loader_threads(self.device.type)):
-            for error in errors:
-                if on_unreadable is None:
-                    raise error
-                on_unreadable(error)
-            if items:
-                yield items, self._forward(uploader.receive(pixels))
+        prepared = prefetched(prepare, batches, loader_threads(self.device.type))
+        with ExitStack() as tuning:
+            for number, (items, errors, pixels) in enumerate(prepared):
+                if number == 1:  # For a single batch, giving the memory back would cost more than it saves.
+                    tuning.enter_context(keeping_freed_memory())
+                for error in errors:
+                    if on_unreadable is None:
+                        raise error
+                    on_unreadable(error)
+                if items:
+                    yield items, self._forward(uploader.receive(pixels))
 
     @torch.no_grad()
     def _forward(self, pixels: Tensor) -> Tensor:
-        return self.classifier(pixels.permute(0, 3, 1, 2).float().div_(255)).cpu()
+        with explaining_memory_errors("Close other programs that use the device, or try --device cpu."):
+            return self.classifier(pixels.permute(0, 3, 1, 2).float().div_(255)).cpu()
 
     def _predict(
         self, batches: Iterable[list[tuple[int, ImageSource]]], top_k: int, on_unreadable: OnUnreadable | None

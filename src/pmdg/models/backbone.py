@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -42,6 +42,7 @@ class Backbone(Featurizer):
     def __init__(self, spec: BackboneSpec, extra_channels: int = 0, keep_head: bool = False) -> None:
         super().__init__()
         self.spec, self.freeze_bn = spec, spec.freeze_bn
+        self._compiled: Callable[[Tensor], Tensor] | None = None
         channels = 3 + extra_channels
         with _refusing_image_size(spec):
             network = create_network(spec, num_classes=None if keep_head else 0, in_chans=channels)
@@ -51,16 +52,19 @@ class Backbone(Featurizer):
             values = [*network.pretrained_cfg[name], *[neutral] * extra_channels]
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1))
         if extra_channels and spec.pretrained:
-            _scale_stem(
-                network, channels / 3
-            )  # timm repeats the colour filters, and scales all of them down.
+            # timm repeats the colour filters, and scales all of them down.
+            _scale_stem(network, channels / 3)
         with _refusing_image_size(spec), _dropping_idle_strides(network):
             self.num_features = self._probe().shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
+        # Evaluation has batches of many sizes, each of which would be compiled anew.
+        network = (
+            self._compiled if self._compiled and self.training and torch.is_grad_enabled() else self.network
+        )
         try:
             with self.precision():
-                return self.network(self._normalised(images)).to(images.dtype)
+                return network(self._normalised(images)).to(images.dtype)
         except ValueError as error:
             if len(images) > 1 or not live_batch_norms(self):
                 raise
@@ -68,6 +72,9 @@ class Backbone(Featurizer):
                 f"BatchNorm in {self.spec.name} cannot train on one image at a time. "
                 "Raise --batch-size or --image-size, or add --freeze-bn."
             ) from error
+
+    def compile_for_training(self) -> None:
+        self._compiled = torch.compile(self.network.forward, dynamic=False)
 
     def precision(self) -> torch.autocast:
         if not self.spec.bfloat16:

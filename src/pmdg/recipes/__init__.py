@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from pmdg.config import LENGTHS, SETTINGS_OF_SPLITS, Config
-from pmdg.errors import PmdgError, match_name
+from pmdg.config import LENGTHS, SETTINGS_OF_MACHINE, SETTINGS_OF_SPLITS, Config
+from pmdg.errors import PmdgError, match_name, spelling
 from pmdg.registry import ALGORITHMS, TRANSFORMS, transform_names
 from pmdg.settings import typed_values
 
@@ -14,7 +14,11 @@ DEFAULT_RECIPE = "robust"
 CONDITIONS = ("one_source", "pretrained", "pretrained_transformer", "pretrained_convnet")
 """Of the tables `[when.NAME]`. Where two hold and disagree, the later one wins."""
 # The conditions are read from these, or they are needed before the conditions are known.
-_UNCONDITIONAL = (*SETTINGS_OF_SPLITS, "seed", "backbone", "pretrained", "algorithm", "device", "when")
+_UNCONDITIONAL = (
+    *SETTINGS_OF_SPLITS,
+    *SETTINGS_OF_MACHINE,
+    *("seed", "backbone", "pretrained", "algorithm", "swad", "precision", "when"),
+)
 _LARGEST_FILE = 10 * 2**20
 
 
@@ -103,11 +107,11 @@ def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, An
 
 
 def _without(table: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    others = {name.casefold().replace("-", "_"): value for name, value in other.items()}
+    others = {spelling(name): value for name, value in other.items()}
     return {
-        name: _without(value, others.get(name, {})) if isinstance(value, dict) else value
+        name: _without(value, others.get(spelling(name), {})) if isinstance(value, dict) else value
         for name, value in table.items()
-        if isinstance(value, dict) or name.casefold() not in others
+        if isinstance(value, dict) or spelling(name) not in others
     }
 
 

@@ -87,7 +87,17 @@ class Uploader:
 
 
 @contextmanager
-def explaining_memory_errors() -> Iterator[None]:
+def fastest_convolutions() -> Iterator[None]:
+    """Lets cuDNN time its algorithms once for each shape, which pays when the shapes repeat."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+@contextmanager
+def explaining_memory_errors(remedy: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -96,6 +106,4 @@ def explaining_memory_errors() -> Iterator[None]:
             "out of memory|can't allocate memory", str(error)
         ):
             raise
-        raise PmdgError(
-            "Out of memory. Lower --batch-size or --image-size, or use a smaller backbone."
-        ) from error
+        raise PmdgError(f"Out of memory. {remedy}") from error

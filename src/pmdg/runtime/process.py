@@ -1,18 +1,52 @@
-"""Settings of the whole process: for programs that pmdg owns, never for `import pmdg`."""
+"""The process's memory allocator and cores. Nothing here is done by `import pmdg`."""
 
 import ctypes
 import os
 import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1}
+# glibc cannot be asked for its settings. These are where its own adjustment ends once tensors are freed.
+_USUAL = {_M_MMAP_MAX: 65_536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
+
+
+class _Allocator:
+    """Keeps freed memory for as long as anybody wants that."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+        self._keepers, self._lock = 0, threading.RLock()
+
+    def add_keepers(self, count: int) -> None:
+        if self._libc is None:
+            return
+        with self._lock:
+            self._keepers += count
+            for parameter, value in (_KEEPING if self._keepers else _USUAL).items():
+                self._libc.mallopt(parameter, value)
+            if not self._keepers:
+                self._libc.malloc_trim(0)
+
+
+_allocator = _Allocator()
 
 
 def tune_process() -> None:
     """Tells glibc to keep freed memory. Otherwise every step maps and zeroes its activations afresh."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    _allocator.add_keepers(1)
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """`tune_process` for one block of somebody else's program. The memory goes back at its end."""
+    _allocator.add_keepers(1)
+    try:
+        yield
+    finally:
+        _allocator.add_keepers(-1)
 
 
 def usable_cores() -> int:

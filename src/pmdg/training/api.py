@@ -17,8 +17,9 @@ from pmdg.models.backbone import full_backbone_name
 from pmdg.progress import say
 from pmdg.recipes import configure
 from pmdg.runs import Run
-from pmdg.runtime.device import choose_device, explaining_memory_errors
+from pmdg.runtime.device import choose_device, explaining_memory_errors, fastest_convolutions
 from pmdg.runtime.launch import joined_ranks
+from pmdg.runtime.process import keeping_freed_memory
 from pmdg.runtime.ranks import Ranks
 from pmdg.training import plan
 from pmdg.training.loop import Loop, changed_data
@@ -50,13 +51,17 @@ def train_config(config: Config, out: str | os.PathLike[str]) -> Run:
     if config.tensorboard:
         import_tensorboard()
     if config.precision == "auto" and run.config_path.exists():
-        config = replace(
-            config, precision=run.config.precision
-        )  # A run keeps its precision on other hardware.
+        # A run keeps its precision on other hardware.
+        config = replace(config, precision=run.config.precision)
 
     device = choose_device(config.device)
-    # Training seeds torch's generator, and gives the caller's back afterwards.
-    with joined_ranks(device) as ranks, explaining_memory_errors(), torch.random.fork_rng(devices=[]):
+    with (
+        joined_ranks(device) as ranks,
+        explaining_memory_errors("Lower --batch-size or --image-size, or use a smaller backbone."),
+        keeping_freed_memory(),
+        fastest_convolutions(),
+        torch.random.fork_rng(devices=[]),  # Training seeds torch's generator.
+    ):
         _train(config, run, device, ranks)
     return run
 

@@ -10,7 +10,8 @@ import torch
 from timm.layers import convert_sync_batchnorm
 from torch import Tensor
 
-from pmdg.algorithms import Context, Minibatch, Optimization, Problem, build_algorithm
+from pmdg.algorithms import Context, Minibatch, Objective, Optimization, Problem, build_algorithm
+from pmdg.algorithms.build import load_method
 from pmdg.batch import Batch
 from pmdg.config import Config
 from pmdg.data import Splits
@@ -38,6 +39,10 @@ class Trainer:
         assert config.batch_size
         if config.sync_bn and device.type != "cuda":
             raise PmdgError("sync_bn needs CUDA GPUs. Elsewhere, --freeze-bn makes the processes agree.")
+        if config.compile and not issubclass(load_method(config.algorithm), Objective):
+            raise PmdgError(
+                f"--compile is for the algorithms that are only a loss, unlike {config.algorithm}."
+            )
         self.config, self.splits, self.device, self.ranks = config, splits, device, ranks
         self.total_steps = plan.total_steps(config, splits)
         self.eval_every = plan.steps_between_evaluations(config, splits)
@@ -172,7 +177,11 @@ class Trainer:
 
     def _make_backbone(self, extra_channels: int = 0) -> Backbone:
         backbone = Backbone(self.backbone, extra_channels)
-        return convert_sync_batchnorm(backbone) if self.config.sync_bn and self.ranks.count > 1 else backbone
+        if self.config.sync_bn and self.ranks.count > 1:
+            backbone = convert_sync_batchnorm(backbone)
+        if self.config.compile:
+            backbone.compile_for_training()
+        return backbone
 
     def _training_images(self, count: int) -> Iterator[Tensor]:
         steps = range(self.total_steps, self.total_steps + count)

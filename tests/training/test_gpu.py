@@ -1,0 +1,69 @@
+"""What only a CUDA device can show. `make gpu` runs these."""
+
+import pytest
+import torch
+from training.tiny import TINY, trainer_for
+
+import pmdg
+from pmdg.errors import PmdgError
+from pmdg.inference.evaluation import score_own_splits
+from pmdg.registry import ALGORITHMS
+from pmdg.training.trainer import accuracies
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+]
+
+ON_GPU = TINY | {"device": "cuda"}
+
+
+@pytest.mark.parametrize("options", [{}, {"linear_probe": True}, {"compile": True}], ids=str)
+def test_a_gpu_trains_as_the_cpu_does(shapes, tmp_path, options):
+    shared = TINY | {"precision": "fp32", "pseudo_domains": "Org+IM+RC+CM", "steps": 2} | options
+    cpu = pmdg.train(shapes, out=tmp_path / "cpu", **shared | {"compile": False})
+    gpu = pmdg.train(shapes, out=tmp_path / "gpu", **shared | {"device": "cuda"})
+    assert gpu.metrics[0]["losses"] == pytest.approx(cpu.metrics[0]["losses"], rel=1e-2)
+    assert accuracies(score_own_splits(pmdg.load(gpu), gpu)["test"]) == gpu.result["test"]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS.built_in)
+def test_every_algorithm_trains_in_the_gpus_own_precision(shapes, tmp_path, algorithm):
+    run = pmdg.train(shapes, out=tmp_path, **ON_GPU | {"algorithm": algorithm, "steps": 4, "hp": {}})
+    assert run.result["hardware"]["device"] == "cuda"
+
+
+@pytest.mark.parametrize("algorithm", ["ERM", "SD", "CORAL"])
+def test_a_step_never_waits_for_the_device(shapes, algorithm):
+    trainer = trainer_for(shapes, device="cuda", algorithm=algorithm, pseudo_domains="Org+IM+Sketch")
+    first, *others = trainer.loader.batches(range(4))
+    trainer.update(first)  # The optimiser makes its state.
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for batch in others:
+            trainer.update(batch)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.updates == 4
+
+
+def test_batches_that_are_copied_during_a_step_arrive_whole(shapes):
+    steps = range(40)
+    expected = trainer_for(shapes).loader.batches(steps)
+    trainer = trainer_for(shapes, device="cuda", threads=8)
+    arrived = []
+    for batch in trainer.loader.batches(steps):
+        trainer.update(batch)
+        arrived.append(batch.images.clone())
+    assert all(torch.equal(ours.cpu(), theirs.images) for ours, theirs in zip(arrived, expected, strict=True))
+
+
+def test_running_out_of_memory_is_explained(shapes, tmp_path):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**28 / torch.cuda.mem_get_info()[1])
+    large = {"backbone": "resnet50", "image_size": 224, "batch_size": 32, "threads": 1}
+    try:
+        with pytest.raises(PmdgError, match="Out of memory"):
+            pmdg.train(shapes, out=tmp_path, **ON_GPU | large)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
