@@ -47,7 +47,7 @@ class Config:
     domain_column: str | None = None
     """The column of a Parquet or CSV listing that names the domain."""
     validation: str | None = None
-    """Labelled images of the source domain to select on, in place of a held-out share."""
+    """Labelled images of the source domain to validate on, in place of a held-out share."""
     holdout_fraction: float = 0.2
     """The share of each domain that is held out."""
     max_train_images: int | None = None
@@ -95,7 +95,7 @@ class Config:
     effort: float | None = None
     """A length that grows with the data, in place of steps. Twice the effort trains twice as long."""
     batch_size: int | None = None
-    """Images per domain and step, over all processes. Default: the recipe's, or the algorithm's."""
+    """Images per domain and step, over all processes. If the recipe has none, the algorithm's."""
     eval_every: int | None = None
     """Steps between evaluations. Default: by the length, and for steps the dataset's (300 for most)."""
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"

@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 from docstring_parser import parse_from_object
 
 from pmdg.config import Config
-from pmdg.recipes import configure
+from pmdg.recipes import configure, settle
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -41,7 +41,7 @@ def config_options(
         signature = inspect.signature(command)
         parameters = [own for own in signature.parameters.values() if own.kind is not own.VAR_KEYWORD]
         descriptions = {field.arg_name: field.description for field in parse_from_object(Config).params}
-        group, defaults = _GROUP_STARTS["data"], configure(recipe)
+        group, defaults = _GROUP_STARTS["data"], settle(configure(recipe), ["pretrained"])
         for field in fields(Config):
             group = _GROUP_STARTS.get(field.name, group)
             wanted = field.name in only if only else field.name not in (*without, "when")

@@ -18,7 +18,7 @@ _SELECTIONS = {
 
 @config_options()
 def train(data: str | None = None, /, *, out: Path, recipe: str | None = None, **options: Any) -> None:
-    """Train, select on source validation, and test on the other domains.
+    """Train on the source, and test on the other domains.
 
     Running the same command again resumes a run that was stopped.
 
@@ -31,6 +31,7 @@ def train(data: str | None = None, /, *, out: Path, recipe: str | None = None, *
         The run's folder.
     recipe
         A name from `pmdg list recipes`, or a TOML file such as a run's config.toml. Options override it.
+        Default: robust.
     """
     config = configure(recipe, data=data, **options)
 

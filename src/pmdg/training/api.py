@@ -34,7 +34,7 @@ def train(
     recipe: str | Path | None = None,
     **options: Any,
 ) -> Run:
-    """Trains on `data`, selects on source validation, and tests on the other domains.
+    """Trains on the source in `data`, and tests on the other domains.
 
     `options` are those of `pmdg train`, with underscores: see `pmdg.config.Config`. They override `recipe`.
     Calling it again resumes a broken run, and returns a finished one untouched.

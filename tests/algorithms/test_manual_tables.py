@@ -54,7 +54,7 @@ def current_manual():
 
 def test_the_tables_of_the_manual_are_current():
     assert MANUAL.read_text(encoding="utf-8") == current_manual(), (
-        "In tests/: python -m algorithms.test_manual"
+        "In tests/: python -m algorithms.test_manual_tables"
     )
 
 
