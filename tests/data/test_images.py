@@ -185,7 +185,7 @@ def test_heic_without_the_extra_says_so(monkeypatch):
     file = encode(UPRIGHT, "HEIF")
     images._register_heic.cache_clear()
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(UnreadableImage, match="'heic' extra"):
+    with pytest.raises(UnreadableImage, match="pip install pillow-heif"):
         read_image(file)
 
 

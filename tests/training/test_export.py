@@ -52,6 +52,12 @@ def test_an_export_holds_no_path_of_this_machine(finished, tmp_path, name):
     assert bytes(Path(pmdg.__file__).parent) not in pmdg.export(finished, tmp_path / name).read_bytes()
 
 
+def test_a_model_too_large_for_onnx_is_refused(finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_LARGEST_ONNX_FILE", 1000)
+    with pytest.raises(PmdgError, match="pt2"):
+        pmdg.export(finished, tmp_path / "model.onnx")
+
+
 def test_a_wrong_export_leaves_the_old_file(finished, tmp_path, monkeypatch):
     def write_wrongly(network, example, description, path):
         path.write_text("wrong")

@@ -43,6 +43,8 @@ class Task:
         """submitit requeues only what has this method. The state is in the run's folder."""
         return _submitit().helpers.DelayedSubmission(self)
 
+    __submitit_checkpoint__ = checkpoint  # The name in submitit's manual. Release 1.5 requeues by the other.
+
     @staticmethod
     def _slurm_job() -> str:
         return str(_submitit().JobEnvironment().job_id)

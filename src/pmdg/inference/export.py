@@ -27,6 +27,7 @@ Runner = Callable[[Tensor], Tensor]
 
 _ANY_BATCH_SIZE = ({0: torch.export.Dim("batch")},)
 _TRACED_BATCH_SIZE, _CHECKED_BATCH_SIZES = 2, (1, 5)
+_LARGEST_ONNX_FILE = 2 * 10**9
 _TOLERANCE = 1e-3  # Of the largest logit. Float32 runtimes differ by about a thousandth of this.
 
 
@@ -70,6 +71,8 @@ def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
 
 
 def _write_onnx(network: nn.Module, example: Tensor, description: dict[str, str], path: Path) -> Runner:
+    if sum(tensor.nbytes for tensor in network.state_dict().values()) > _LARGEST_ONNX_FILE:
+        raise PmdgError("This model exceeds the 2 GB that an ONNX file can hold. Export it as .pt2.")
     import_extra("onnxscript", "onnx", "ONNX export")
     runtime = import_extra("onnxruntime", "onnx", "ONNX export")
     program = torch.onnx.export(

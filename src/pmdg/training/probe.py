@@ -58,6 +58,8 @@ def _moments(examples: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]
     """XᵀX and XᵀY, where X is the features with a column of ones."""
     gram = cross = torch.zeros(())
     for features, targets in examples:
-        rows = nn.functional.pad(features, (0, 1), value=1.0)
-        gram, cross = gram + rows.T @ rows, cross + rows.T @ targets
+        # Taking the means out of these sums cancels digits. Apple's GPUs have no float64.
+        precise = torch.float32 if features.is_mps else torch.float64
+        rows = nn.functional.pad(features.to(precise), (0, 1), value=1.0)
+        gram, cross = gram + rows.T @ rows, cross + rows.T @ targets.to(precise)
     return gram, cross
