@@ -107,7 +107,7 @@ def rows() -> Iterator[Row]:
     for data, title in (("huge", "2 files of 12 MP"), ("vast", "2 of 100,000 files")):
         yield Row(f"preview: {title}", f"preview {data} --out out/a.png", "import torch, numba", (data,))
     # Half of the training images go through Org and twelve candidates, and the other half through Org.
-    for data, title, size, half in (("photos", "100 files", 224, 40), ("vast", "100,000 files", 32, 128)):
+    for data, title, size, half in (("photos", "100 files", 224, 40), ("many", "10,000 files", 64, 120)):
         yield Row(
             f"advise: {title}, ResNet-18, {size} px",
             f"advise {data} --backbone {RESNET}.tv_in1k --image-size {size} --out out/a.png",

@@ -37,7 +37,7 @@ def test_a_folder_is_named_by_what_the_settings_mean(plan, few_shapes, tmp_path)
         "source": ["STUDIO"],
         "seeds": np.arange(1),
         "algorithm": "sd",
-        "pseudo_domains": "original + ipmix + im",
+        "pseudo_domains": "original + sketch + ipmix",
         "image_size": "32",
         "hp": {"LR": "5e-5"},
         "precision": "fp32",
@@ -67,7 +67,11 @@ def test_a_file_has_cases_which_options_override_and_the_saved_file_repeats_the_
     )
     made = plan(file, few_shapes, source="ink", seeds=range(1), **SMALL)
     found = [(own.algorithm, own.pseudo_domains, own.hp.get("sd_reg"), own.steps) for own in configs(made)]
-    assert found == [("ERM", "Org", None, 3), ("SD", "Org+IM+IM", 0.1, 3), ("SD", "Org+IM+IM", 0.2, 3)]
+    assert found == [
+        ("ERM", "Org", None, 3),
+        ("SD", "Org+Sketch+IM", 0.1, 3),
+        ("SD", "Org+Sketch+IM", 0.2, 3),
+    ]
     made.write()
     assert plan(*made.out.glob("sweeps/*.toml")).runs == made.runs
 

@@ -1,6 +1,7 @@
 """Decodes every image of a domain once, to check it and, where there is room, to keep its pixels."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import IntFlag
@@ -34,7 +35,8 @@ _RECORD = np.dtype(
 )
 _INDEX_FILE, _PIXEL_FILE = "index.npz", "pixels"
 _PIXELS_PER_TASK = 16 * 384**2
-_IMAGES_FOR_ESTIMATE = 24
+# The images of the estimate are decoded twice, so they must be few also in a small domain.
+_IMAGES_FOR_ESTIMATE, _LEAST_STRIDE_FOR_ESTIMATE = 24, 32
 _MOST_THREADS = 16
 # JPEG decodes fastest at an eighth of its size, and damage shows all the same.
 _SIDE_FOR_CHECK_ONLY = 32
@@ -132,7 +134,7 @@ class CheckedDomain:
 
     def _estimate_bytes(self) -> int:
         count = len(self.domain.keys)
-        sample = range(0, count, -(-count // _IMAGES_FOR_ESTIMATE))
+        sample = range(0, count, max(math.ceil(count / _IMAGES_FOR_ESTIMATE), _LEAST_STRIDE_FOR_ESTIMATE))
         total = sum(_in_parallel(lambda index: self._inspect(index, self._short_side)[2].size, sample))
         return total * count // len(sample)
 
