@@ -15,7 +15,6 @@ import pmdg
 from pmdg.algorithms import resolve_hparams
 from pmdg.progress import console
 from pmdg.registry import ALGORITHMS
-from pmdg.runtime.process import tune_process
 
 
 def warm_ups(name: str, steps: int) -> dict[str, int]:
@@ -32,7 +31,6 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=40)
     options = parser.parse_args()
 
-    tune_process()
     console.quiet = True
     print("| Algorithm | Source validation, % | Mean of the targets, % |\n|---|---|---|")
     for name in options.names:

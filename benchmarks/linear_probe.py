@@ -19,7 +19,6 @@ from pmdg.inference.model import Model
 from pmdg.models.backbone import Backbone, BackboneSpec
 from pmdg.recipes import configure
 from pmdg.runtime.device import choose_device, has_bfloat16
-from pmdg.runtime.process import tune_process
 from pmdg.runtime.ranks import Ranks
 from pmdg.training.probe import ridge_classifier
 
@@ -36,7 +35,6 @@ def balanced(labels: torch.Tensor) -> np.ndarray:
 
 
 def main(data: str, backbone: str | None = None) -> None:
-    tune_process()
     config = configure(data=data, source=next(iter(open_listing(data, None).domains)), backbone=backbone)
     splits, device = load_splits(config), choose_device()
     network = Backbone(BackboneSpec(config.backbone, config.image_size, bfloat16=has_bfloat16(device)))

@@ -16,7 +16,6 @@ import pmdg
 from pmdg.inference.evaluation import own_splits
 from pmdg.inference.robustness import measure_robustness
 from pmdg.progress import console
-from pmdg.runtime.process import tune_process
 
 CANDIDATES = "IM+AM+RA+TA+RC+MU+CM+Sketch+Toon+Fourier+PixMix+ProRC"
 NETWORK = {"backbone": "resnet18.tv_in1k", "image_size": 64}
@@ -47,7 +46,6 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
 
-    tune_process()
     console.quiet = True
     for source in options.sources:
         table = measure(options.data, source, options.out)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from pmdg.config import Config
 from pmdg.errors import PmdgError
 from pmdg.reports.jobs import Job, Status
-from pmdg.runtime.process import tune_process
 from pmdg.runtime.signals import deferred_signals
 from pmdg.settings import build
 
@@ -113,7 +112,6 @@ def _train(job: Job, slot: Slot) -> None:
 
     from pmdg.training.api import train_config
 
-    tune_process()
     plan = job.plan
     settings = plan["config"] | plan["machine"]
     if slot.device:
