@@ -17,7 +17,6 @@ OPTIONS = TINY | {
     "optimizer": "sgd",
     "schedule": "cosine",
     "keep": "last",
-    "linear_probe": True,
 }
 
 SECOND_RANK_DIES_ONCE = """
@@ -81,6 +80,15 @@ def test_a_dead_rank_fails_the_job_and_one_process_resumes_it(shapes, one_proces
     assert train_with_a_dying_rank(shapes, tmp_path, restarts=0).returncode != 0
     assert_close_weights(pmdg.train(shapes, out=tmp_path / "run", **OPTIONS), one_process, 1e-5)
     assert "Resuming after 5 of 12" in capsys.readouterr().err
+
+
+def test_two_processes_fit_the_probe_of_one(shapes, tmp_path):
+    options = OPTIONS | {"linear_probe": True, "steps": 1}
+    job = torchrun("-m", "pmdg", "train", shapes, "--out", tmp_path / "two", *flags(options))
+    assert job.returncode == 0, job.stderr
+    assert_close_weights(
+        pmdg.Run(tmp_path / "two"), pmdg.train(shapes, out=tmp_path / "one", **options), 1e-5
+    )
 
 
 def test_sharded_evaluation_counts_each_image_once(one_process):

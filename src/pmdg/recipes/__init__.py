@@ -48,7 +48,7 @@ def overridden(config: Config, **options: Any) -> Config:
 
 def settle(config: Config, holding: Collection[str]) -> Config:
     """`config` with the tables of the conditions that are `holding` applied, and the others dropped."""
-    values = vars(config) | {"when": {}}
+    values: dict[str, Any] = vars(config) | {"when": {}}
     for condition in CONDITIONS:
         if condition in holding:
             values = _overlay(values, config.when.get(condition, {}))
