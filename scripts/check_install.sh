@@ -5,6 +5,7 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
 cd "$scratch"
+unset PYTHONPATH
 export XDG_CACHE_HOME="$scratch/cache" PMDG_CACHE="$scratch/cache/pmdg"
 export HF_HOME="${HF_HOME:-$HOME/.cache/huggingface}" PIP_CACHE_DIR="${PIP_CACHE_DIR:-$HOME/.cache/pip}"
 
