@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from safetensors.torch import load_file
 from training.tiny import TINY, assert_close_weights, flags
 
 import pmdg
@@ -86,9 +87,10 @@ def test_two_processes_fit_the_probe_of_one(shapes, tmp_path):
     options = OPTIONS | {"linear_probe": True, "steps": 1}
     job = torchrun("-m", "pmdg", "train", shapes, "--out", tmp_path / "two", *flags(options))
     assert job.returncode == 0, job.stderr
-    assert_close_weights(
-        pmdg.Run(tmp_path / "two"), pmdg.train(shapes, out=tmp_path / "one", **options), 1e-5
-    )
+    runs = pmdg.Run(tmp_path / "two"), pmdg.train(shapes, out=tmp_path / "one", **options)
+    two, one = (load_file(run.model_path)["head.weight"] for run in runs)
+    # Random features hardly vary, so the fitted weights are large and magnify their rounding.
+    assert (two - one).norm() < 1e-4 * one.norm()
 
 
 def test_sharded_evaluation_counts_each_image_once(one_process):
