@@ -106,8 +106,8 @@ class Config:
     """Steps over which the learning rate rises linearly."""
     final_lr: float = 0.0
     """Where the cosine schedule ends."""
-    keep: Literal["best", "last"] = "best"
-    """The weights to keep: the best on source validation, or the last."""
+    keep: Literal["best", "last", "sound"] = "best"
+    """The weights to keep: the best on source validation, the last, or the latest that come near the best."""
     track_targets: bool = False
     """Also score the targets at every evaluation, which only the oracle and leave-one-out reports need."""
     seed: int = 0

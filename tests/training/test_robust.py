@@ -21,6 +21,7 @@ from pmdg.reports.reading import read_runs
 from pmdg.runtime.ranks import Ranks
 from pmdg.training import plan
 from pmdg.training.probe import ridge_classifier
+from pmdg.training.selection import KeepLatestSound
 from pmdg.training.trainer import Trainer
 
 VIT = {"backbone": "test_vit", "image_size": 32, "device": "cpu"}
@@ -91,10 +92,21 @@ def test_a_resumed_run_does_not_probe_again(shapes, tmp_path, monkeypatch):
     assert_same_run(pmdg.train(shapes, out=tmp_path / "broken", **options), unbroken)
 
 
+@pytest.mark.parametrize(("curve", "kept"), [([1, 0.9, 0.86], 2), ([1, 0.9, 0.8], 1), ([0.9, 0.2, 0.3], 0)])
+def test_the_latest_weights_are_kept_unless_they_have_collapsed(curve, kept):
+    layer = torch.nn.Linear(1, 1).requires_grad_(False)
+    selection = KeepLatestSound(layer, validation_images=100)
+    for step, accuracy in enumerate(curve):
+        layer.weight.fill_(step)
+        selection.after_evaluation(step, accuracy, loss=0)
+    selection.finish(None)
+    assert selection.step == layer.weight == kept
+
+
 def test_the_default_follows_the_backbone_and_the_sources(shapes):
     default = resolved(shapes)
     assert (default.backbone, default.pseudo_domains) == ("vit_small_patch14_dinov2.lvd142m", "Org+Sketch+IM")
-    assert (default.linear_probe, default.keep, default.steps, default.when) == (True, "last", None, {})
+    assert (default.linear_probe, default.keep, default.steps, default.when) == (True, "sound", None, {})
 
     convnet = resolved(shapes, backbone="resnet18.tv_in1k")
     assert convnet.freeze_bn and convnet.effort > default.effort and convnet.hp["lr"] > default.hp["lr"]
@@ -154,7 +166,7 @@ def test_the_default_runs_from_ten_images_a_class_and_stays_one_method(shapes, t
     runs = [
         pmdg.train(data, out=tmp_path / "runs" / name, source=name, **options) for name in ("studio", "ink")
     ]
-    assert [run.result["selected_step"] for run in runs] == [84, 59]
+    assert [run.metrics[-1]["step"] for run in runs] == [84, 59]
     assert len(group_methods(read_runs([tmp_path / "runs"]).records)) == 1
     assert_same_run(pmdg.train(out=tmp_path / "again", recipe=runs[1].config_path), runs[1])
 

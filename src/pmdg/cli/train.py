@@ -12,6 +12,7 @@ from pmdg.recipes import configure
 _SELECTIONS = {
     "source-validation": "the weights of step {}, the best on source validation",
     "last": "the weights of the last step, {}",
+    "latest-sound": "the weights of step {}, the latest that are not clearly worse on source validation",
     "swad": "SWAD's average of the weights, trained to step {}",
 }
 

@@ -61,8 +61,8 @@ def steps_between_evaluations(config: Config, splits: Splits) -> int:
     assert config.batch_size
     if config.effort and not config.eval_every:
         tenth = ceil(total_steps(config, splits) / 10)
-        only_informs = config.keep == "last" and not config.swad
-        return max(tenth, splits.eval_every) if only_informs else tenth
+        needs_many = config.keep == "best" or config.swad
+        return tenth if needs_many else max(tenth, splits.eval_every)
     return config.eval_every or ceil(_epoch_images(splits) / config.batch_size)
 
 

@@ -47,11 +47,14 @@ class KeepBest(KeepLast):
         self.weights: dict[str, Tensor] = {}
 
     def after_evaluation(self, step: int, accuracy: float, loss: float) -> None:
-        if accuracy > self.accuracy:
-            self.step, self.accuracy = step, accuracy
+        if self.accepts(accuracy):
+            self.step, self.accuracy = step, max(accuracy, self.accuracy)
             self.weights = {
                 name: value.to("cpu", copy=True) for name, value in self.classifier.state_dict().items()
             }
+
+    def accepts(self, accuracy: float) -> bool:
+        return accuracy > self.accuracy
 
     def finish(self, training_images: TrainingImages) -> None:
         self.classifier.load_state_dict(self.weights)
@@ -62,6 +65,20 @@ class KeepBest(KeepLast):
     def load_state(self, state: dict[str, Any]) -> None:
         super().load_state(state)
         self.accuracy, self.weights = state["accuracy"], state["weights"]
+
+
+class KeepLatestSound(KeepBest):
+    """The latest weights that are not clearly worse than the best, so that a collapse is not kept."""
+
+    name = "latest-sound"
+
+    def __init__(self, classifier: Classifier, validation_images: int) -> None:
+        super().__init__(classifier)
+        # The second term is at least two standard errors of an accuracy.
+        self._tolerance = 0.05 + validation_images**-0.5
+
+    def accepts(self, accuracy: float) -> bool:
+        return accuracy >= self.accuracy - self._tolerance
 
 
 class KeepSwadAverage(KeepLast):
@@ -88,7 +105,9 @@ class KeepSwadAverage(KeepLast):
         self.swad.load_training_state(state["swad"])
 
 
-def choose_selection(config: Config, classifier: Classifier) -> KeepLast:
+def choose_selection(config: Config, classifier: Classifier, validation_images: int) -> KeepLast:
     if config.swad:
         return KeepSwadAverage(classifier, config.hp)
+    if config.keep == "sound":
+        return KeepLatestSound(classifier, validation_images)
     return KeepBest(classifier) if config.keep == "best" else KeepLast(classifier)

@@ -79,7 +79,8 @@ class Trainer:
         )
         framing = Framing.for_training(config.preprocessing, config.image_size)
         self.model = Model(self.algorithm.classifier, tuple(splits.classes), framing, device)
-        self.selection = choose_selection(config, self.algorithm.classifier)
+        held_out = sum(map(len, splits.validation.values()))
+        self.selection = choose_selection(config, self.algorithm.classifier, held_out)
 
         self.updates = 0
         self._selected_scores: dict[str, Score] = {}
