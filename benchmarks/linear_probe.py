@@ -35,7 +35,7 @@ def balanced(labels: torch.Tensor) -> np.ndarray:
 
 
 def main(data: str, backbone: str | None = None) -> None:
-    config = configure(data=data, source=next(iter(open_listing(data, None).domains)), backbone=backbone)
+    config = configure(data=data, source=next(iter(open_listing(data).domains)), backbone=backbone)
     splits, device = load_splits(config), choose_device()
     network = Backbone(BackboneSpec(config.backbone, config.image_size, bfloat16=has_bfloat16(device)))
     model = Model(network.to(device), (), Framing(config.image_size), device)

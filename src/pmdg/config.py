@@ -12,7 +12,8 @@ Precision = Literal["auto", "fp32", "bf16"]
 LENGTHS = ("steps", "epochs", "effort")
 SETTINGS_OF_MACHINE = ("device", "compile", "threads", "tensorboard")
 SETTINGS_OF_SPLITS = (
-    *("data", "source", "target", "domain_column", "validation"),
+    *("data", "source", "target", "domain_column", "image_column", "label_column", "group_column"),
+    *("validation", "split"),
     *("holdout_fraction", "max_train_images", "image_size"),
 )
 
@@ -46,6 +47,14 @@ class Config:
     """Domains, or paths of other labelled data, to test on. Default: every other domain."""
     domain_column: str | None = None
     """The column of a Parquet or CSV listing that names the domain."""
+    image_column: str | None = None
+    """The column of a listing that holds or names the image."""
+    label_column: str | None = None
+    """The column of a listing that names the class."""
+    group_column: str | None = None
+    """The column of a listing that names a patient, product or the like. A group never straddles a split."""
+    split: Literal["domainbed", "stratified"] = "domainbed"
+    """How the held-out share is drawn: as DomainBed does, or by class with near-duplicates kept together."""
     validation: str | None = None
     """Labelled images of the source domain to validate on, in place of a held-out share."""
     holdout_fraction: float = 0.2

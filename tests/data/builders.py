@@ -12,6 +12,7 @@ from PIL import Image
 
 from pmdg.config import Config
 from pmdg.data import load_splits
+from pmdg.data.columns import ColumnNames
 from pmdg.data.sources import open_listing
 
 
@@ -70,7 +71,7 @@ def shape(data, domain_column=None):
     """{domain: {class: number of files}}"""
     return {
         name: dict(zip(domain.classes, np.bincount(domain.labels).tolist(), strict=True))
-        for name, domain in open_listing(data, domain_column).domains.items()
+        for name, domain in open_listing(data, ColumnNames(domain_column)).domains.items()
     }
 
 

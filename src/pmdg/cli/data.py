@@ -4,6 +4,7 @@ import json as json_module
 from typing import TYPE_CHECKING
 
 from pmdg.cli.tables import print_table
+from pmdg.data.columns import ColumnNames
 from pmdg.errors import match_name
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def check(data: str, /, *, domain_column: str | None = None, json: bool = False)
     """
     from pmdg.data.survey import survey
 
-    found = survey(data, domain_column)
+    found = survey(data, ColumnNames(domain_column))
     if json:
         print(json_module.dumps({**vars(found), "findings": found.findings.details()}, indent=2))
     else:
@@ -68,9 +69,8 @@ def get(name: str, /) -> None:
         return
 
     from pmdg.data.fetch import open_known
-    from pmdg.data.tables import DomainColumn
 
-    listing = open_known(name, DomainColumn())
+    listing = open_known(name, ColumnNames())
     rows = [[domain.name, f"{len(domain.keys):,}"] for domain in listing.domains.values()]
     print_table(["domain", "images"], rows, numeric=[1])
     for line in listing.findings.summary():

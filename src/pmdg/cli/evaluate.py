@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from pmdg.cli.robustness import print_robustness
 from pmdg.cli.tables import print_run_accuracy, print_table
+from pmdg.data.columns import ColumnNames
 from pmdg.errors import PmdgError, match_name
 from pmdg.progress import say
 from pmdg.runs import Run
@@ -71,7 +72,7 @@ def evaluate(
         if data is None:
             splits = score_own_splits(loaded, run, ranks)
         else:
-            splits = {"whole": score_data(loaded, data, domain_column, ranks)}
+            splits = {"whole": score_data(loaded, data, ColumnNames(domain_column), ranks)}
     if not ranks.is_first:
         return
 

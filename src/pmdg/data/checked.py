@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from enum import IntFlag
 from pathlib import Path
@@ -21,6 +21,7 @@ from pmdg.runtime.prefetch import prefetched
 from pmdg.runtime.process import usable_cores
 
 T = TypeVar("T")
+ValueRange = tuple[float, float]
 
 _FORMAT = 1
 _RECORD = np.dtype(
@@ -53,6 +54,7 @@ class CheckedDomain:
 
     def __init__(self, domain: Domain, short_side: int) -> None:
         self.domain, self._short_side = domain, short_side
+        self.value_range: ValueRange | None = None
         self._entry: cache.Entry | None = None
         self._blob: Blob | None = None
         self._records = np.empty(0, _RECORD)
@@ -68,6 +70,10 @@ class CheckedDomain:
                 self._check(None)
         self.digests: np.ndarray = self._records["digest"]
         self.readable: np.ndarray = self._records["flags"] & Flag.UNREADABLE == 0
+
+    def check_alike(self, other: Domain) -> "CheckedDomain":
+        """Another domain, decoded as this one is."""
+        return CheckedDomain(other, self._short_side)
 
     @property
     def is_cached(self) -> bool:
@@ -170,6 +176,11 @@ class CheckedDomain:
             return b"", Flag.UNREADABLE, np.empty((0, 0, 3), np.uint8)
         flags = truncated * Flag.TRUNCATED + rotated * Flag.ROTATED
         return hashlib.sha256(content).digest()[:16], flags, pixels
+
+
+def check_together(domains: Mapping[str, Domain], short_side: int) -> dict[str, CheckedDomain]:
+    """Domains that are decoded alike, such as the sources of a run."""
+    return {name: CheckedDomain(domain, short_side) for name, domain in domains.items()}
 
 
 class _PixelWriter:

@@ -6,25 +6,25 @@ from pathlib import Path
 
 from pmdg.data.archives import DamagedArchive
 from pmdg.data.cache import NoRoom, limit
+from pmdg.data.columns import ColumnNames
 from pmdg.data.forms import open_path
 from pmdg.data.known import KNOWN_DATASETS, KnownDataset
 from pmdg.data.listing import Listing
 from pmdg.data.mirrors import HOMES, MIRRORS, Mirror
 from pmdg.data.mnist import MNIST_DATASETS, open_mnist
 from pmdg.data.scan import is_hidden
-from pmdg.data.tables import DomainColumn
 from pmdg.downloads import download
 from pmdg.errors import PmdgError
 from pmdg.files import cache_folder
 from pmdg.progress import say
 
 
-def open_known(name: str, domain_column: DomainColumn) -> Listing:
+def open_known(name: str, named: ColumnNames) -> Listing:
     dataset = KNOWN_DATASETS[name]
     own_copy = cache_folder("datasets") / _stored_name(name)
     own_copy.mkdir(exist_ok=True)
     if any(not is_hidden(path.name) for path in own_copy.iterdir()):
-        return _open(dataset, own_copy, domain_column)
+        return _open(dataset, own_copy, named)
 
     limit()  # A mistyped limit must not pass for a fault of the download.
     failures: list[str] = []
@@ -34,7 +34,7 @@ def open_known(name: str, domain_column: DomainColumn) -> Listing:
             say(f"Downloading {name}. Its terms: {dataset.terms}")
         try:
             _download(folder, mirror)
-            return _open_download(dataset, folder, mirror, domain_column)
+            return _open_download(dataset, folder, mirror, named)
         except _BadMirror as failure:
             failures.append(f"  {failure}\n")
     home = f" (see {HOMES[name]})" if name in HOMES else ""
@@ -58,11 +58,9 @@ def _download(folder: Path, mirror: Mirror) -> None:
                 raise _BadMirror(next((line.strip() for line in lines if file.url in line), error)) from error
 
 
-def _open_download(
-    dataset: KnownDataset, folder: Path, mirror: Mirror, domain_column: DomainColumn
-) -> Listing:
+def _open_download(dataset: KnownDataset, folder: Path, mirror: Mirror, named: ColumnNames) -> Listing:
     try:
-        listing = _open(dataset, folder, DomainColumn())
+        listing = _open(dataset, folder, ColumnNames())
         # Only counts that are confirmed may refuse a copy.
         if all(dataset.counts.values()) and (mismatches := listing.count_mismatches()):
             raise PmdgError("; ".join(mismatches))
@@ -74,13 +72,13 @@ def _open_download(
         elif not isinstance(error.__cause__, ImportError):
             _remove_files(folder, mirror)
         raise _BadMirror(f"{mirror[0].url}: {error}") from error
-    return _open(dataset, folder, domain_column) if domain_column.name else listing
+    return _open(dataset, folder, named) if named.domain else listing
 
 
-def _open(dataset: KnownDataset, folder: Path, domain_column: DomainColumn) -> Listing:
+def _open(dataset: KnownDataset, folder: Path, named: ColumnNames) -> Listing:
     is_mnist = dataset.name in MNIST_DATASETS
-    listing = open_mnist(dataset.name, folder) if is_mnist else open_path(folder, domain_column)
-    if listing.known is not dataset and domain_column.name is None:
+    listing = open_mnist(dataset.name, folder) if is_mnist else open_path(folder, named)
+    if listing.known is not dataset and named.domain is None:
         raise PmdgError(
             f"{folder} does not hold {dataset.name}, which has {dataset.num_classes} classes in "
             f"{', '.join(dataset.domains)}. Its domains are {', '.join(listing.domains)}."

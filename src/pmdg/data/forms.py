@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from pmdg.data.archives import archive_stem, is_archive, unpack
+from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
 from pmdg.data.layouts import group_folders
 from pmdg.data.listing import Listing, assemble
 from pmdg.data.parquet import group_parquet
 from pmdg.data.scan import Folder, walk
 from pmdg.data.stores import FileStore
-from pmdg.data.tables import DomainColumn, group_csv
+from pmdg.data.tables import group_csv
 from pmdg.data.terra import group_camera_traps, is_camera_traps
 from pmdg.errors import PmdgError
 from pmdg.progress import progress
@@ -17,29 +18,27 @@ from pmdg.progress import progress
 _CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def open_path(path: Path, domain_column: DomainColumn) -> Listing:
+def open_path(path: Path, named: ColumnNames) -> Listing:
     findings = Findings()
     if path.is_dir():
-        return _open_folder(FileStore(path), path.name, domain_column)
+        return _open_folder(FileStore(path), path.name, named)
     if is_archive(path.name):
-        return _open_archives([path], path, archive_stem(path.name), domain_column)
+        return _open_archives([path], path, archive_stem(path.name), named)
     if path.suffix.lower() == ".parquet":
-        return assemble(
-            path.stem, str(path), *group_parquet(path.parent, [path], domain_column, findings), findings
-        )
+        return assemble(path.stem, str(path), *group_parquet(path.parent, [path], named, findings), findings)
     if path.suffix.lower() in _CSV_SUFFIXES:
-        groups = group_csv(path, domain_column, findings)
+        groups = group_csv(path, named, findings)
         return assemble(path.stem, str(path), FileStore(path.parent, origin=path), groups, findings)
     raise PmdgError(
         f"{path} is not a dataset. Give a folder, a zip or tar archive, or a Parquet or CSV file."
     )
 
 
-def _open_archives(archives: list[Path], location: Path, name: str, domain_column: DomainColumn) -> Listing:
-    return _open_folder(FileStore.unpacked(unpack(archives), location), name, domain_column)
+def _open_archives(archives: list[Path], location: Path, name: str, named: ColumnNames) -> Listing:
+    return _open_folder(FileStore.unpacked(unpack(archives), location), name, named)
 
 
-def _open_folder(store: FileStore, name: str, domain_column: DomainColumn) -> Listing:
+def _open_folder(store: FileStore, name: str, named: ColumnNames) -> Listing:
     root, location, findings = Path(store.root), Path(store.shown_as), Findings()
     folders = _walk_with_progress(root)
     if is_camera_traps(folders):
@@ -50,17 +49,15 @@ def _open_folder(store: FileStore, name: str, domain_column: DomainColumn) -> Li
     # One folder of pictures beside the data is a repository's illustrations.
     if sum(bool(folder.images) for folder in folders) < 2:
         if parquet := [root / file for file in others if file.suffix.lower() == ".parquet"]:
-            return assemble(
-                name, str(location), *group_parquet(root, parquet, domain_column, findings), findings
-            )
+            return assemble(name, str(location), *group_parquet(root, parquet, named, findings), findings)
         if (at_top := [root / file for file in archives if len(file.parts) == 1]) and root == location:
-            return _open_archives(at_top, location, name, domain_column)
+            return _open_archives(at_top, location, name, named)
     if not any(folder.images for folder in folders):
         hint = f" Unpack {archives[0]} first." if archives else ""
         raise PmdgError(f"{location} has no images.{hint}")
 
     name, groups = group_folders(location, name, folders, findings)
-    if domain_column.name and not domain_column.is_optional:
+    if named.domain and not named.are_optional:
         findings.add("note", [f"The domain column is not used: the folders of {location} name the domains."])
     return assemble(name, str(location), store, groups, findings)
 

@@ -20,6 +20,8 @@ class ImageSet:
     """Each image's place in its whole domain."""
     _image: Callable[[int], np.ndarray]
     _path: Callable[[int], str]
+    _digests: np.ndarray | None = None
+    _groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,6 +38,16 @@ class ImageSet:
     def path(self, index: int) -> str:
         return self._path(self.indices.item(index))
 
+    @property
+    def digests(self) -> np.ndarray | None:
+        """Of each image's content. None for unchecked images, and those changed as they are read."""
+        return None if self._digests is None else self._digests[self.indices]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Images with the same number, such as near-duplicates, must stay on one side of any split."""
+        return self.indices if self._groups is None else self._groups[self.indices]
+
     def subset(self, indices: Sequence[int] | np.ndarray) -> "ImageSet":
         chosen = np.asarray(indices) if len(indices) else np.empty(0, np.int64)
         return replace(self, labels=self.labels[chosen], indices=self.indices[chosen])
@@ -46,7 +58,7 @@ class ImageSet:
 
     def mapped(self, change: Callable[[np.ndarray, int], np.ndarray]) -> "ImageSet":
         """Each image is read through `change`, which is also told the image's place in its domain."""
-        return replace(self, _image=lambda place: change(self._image(place), place))
+        return replace(self, _image=lambda place: change(self._image(place), place), _digests=None)
 
 
 def stream_files(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmdg.data.checked import CheckedDomain
+from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.data.findings import Findings
 from pmdg.data.images import stored_side
 from pmdg.data.imageset import ImageSet
@@ -23,10 +24,14 @@ class Labelled:
 
 
 def load_labelled(
-    data: str | os.PathLike[str], *, classes: Sequence[str], image_size: int, domain_column: str | None = None
+    data: str | os.PathLike[str],
+    *,
+    classes: Sequence[str],
+    image_size: int,
+    columns: ColumnNames = USUAL_COLUMNS,
 ) -> Labelled:
     """Every domain of `data`, whole, for a model that knows `classes`."""
-    listing = open_listing(data, domain_column)
+    listing = open_listing(data, columns)
     sets = {}
     for name, domain in listing.domains.items():
         checked = CheckedDomain(domain, stored_side(image_size))
@@ -63,7 +68,7 @@ def label(checked: CheckedDomain, classes: Sequence[str], findings: Findings) ->
         ),
     )
     findings.add("similar_class", _similar_names(domain, classes))
-    return ImageSet(domain.name, labels, np.arange(len(labels)), checked.image, domain.path)
+    return ImageSet(domain.name, labels, np.arange(len(labels)), checked.image, domain.path, checked.digests)
 
 
 def _similar_names(domain: Domain, classes: Sequence[str]) -> Iterator[str]:

@@ -50,6 +50,8 @@ class Domain:
     labels: np.ndarray
     """Places in this domain's own `classes`."""
     parts: np.ndarray
+    groups: np.ndarray | None = None
+    """From a listing's group column: images with the same number stay on one side of a split."""
 
     def path(self, index: int) -> str:
         return self.store.name(self.keys[index])

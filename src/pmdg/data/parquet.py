@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from pmdg.data import cache
+from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
 from pmdg.data.listing import PART_NAMES, Groups, Part
 from pmdg.data.stores import Blob, FileStore, Store, file_stamp
-from pmdg.data.tables import Columns, DomainColumn, choose_columns, group_of_row, path_key
+from pmdg.data.tables import Columns, choose_columns, group_of_row, path_key
 from pmdg.errors import PmdgError, import_extra
 from pmdg.progress import progress
 
@@ -25,16 +26,16 @@ _ROWS_PER_BATCH = 32
 class _Shard:
     """One Parquet file."""
 
-    def __init__(self, path: Path, domain_column: DomainColumn) -> None:
+    def __init__(self, path: Path, named: ColumnNames) -> None:
         self.path = path
         parquet = import_extra("pyarrow.parquet", "parquet", "Reading Parquet")
         with self._reporting_damage():
             self.file = parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         schema = self.file.schema_arrow
         self._is_camelyon = _CAMELYON_COLUMNS.issubset(schema.names)
-        if self._is_camelyon and domain_column.name is None:
-            domain_column = DomainColumn("center")
-        columns = choose_columns(schema.names, domain_column)
+        if self._is_camelyon and named.domain is None:
+            named = ColumnNames("center")
+        columns = choose_columns(schema.names, named)
         if columns is None:
             raise PmdgError(f"{path} needs the columns image and label. It has {', '.join(schema.names)}.")
         self.columns: Columns = columns
@@ -136,10 +137,10 @@ def _pack(shards: list[_Shard], folder: Path) -> None:
 
 
 def group_parquet(
-    root: Path, paths: Sequence[Path], domain_column: DomainColumn, findings: Findings
+    root: Path, paths: Sequence[Path], named: ColumnNames, findings: Findings
 ) -> tuple[Store, Groups]:
     """`paths` lie below `root`, and their names from there on may tell their splits."""
-    shards = [_Shard(path, domain_column) for path in paths]
+    shards = [_Shard(path, named) for path in paths]
     if len({(shard.columns, shard.holds_paths) for shard in shards}) > 1:
         raise PmdgError(f"The Parquet files in {root} have different columns. Give one dataset at a time.")
     groups: Groups = defaultdict(list)

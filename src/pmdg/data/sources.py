@@ -4,11 +4,11 @@ import os
 from difflib import get_close_matches
 from pathlib import Path
 
+from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.data.fetch import open_known
 from pmdg.data.forms import open_path
 from pmdg.data.known import KNOWN_DATASETS
 from pmdg.data.listing import Listing
-from pmdg.data.tables import DomainColumn
 from pmdg.errors import PmdgError, match_name
 
 
@@ -16,21 +16,19 @@ def list_domains(
     data: str | os.PathLike[str], domain_column: str | None = None
 ) -> tuple[str, tuple[str, ...]]:
     """The dataset's name and its domains, without decoding an image."""
-    listing = open_listing(data, domain_column)
+    listing = open_listing(data, ColumnNames(domain_column))
     return listing.name, tuple(listing.domains)
 
 
-def open_listing(
-    data: str | os.PathLike[str], domain_column: str | None = None, *, column_is_optional: bool = False
-) -> Listing:
+def open_listing(data: str | os.PathLike[str], named: ColumnNames = USUAL_COLUMNS) -> Listing:
     """A path that exists comes before a known name."""
-    text, column = os.fspath(data), DomainColumn(domain_column, column_is_optional)
+    text = os.fspath(data)
     if not text:
         raise PmdgError("No data is given. Name a folder of images, a listing or a known dataset.")
     path = Path(text).expanduser()
     if path.exists():
         # A linked file keeps its own name and folder: Hugging Face's cache links to nameless blobs.
-        return open_path(path.resolve() if path.is_dir() else path.parent.resolve() / path.name, column)
+        return open_path(path.resolve() if path.is_dir() else path.parent.resolve() / path.name, named)
     try:
         name = match_name(text, KNOWN_DATASETS, "dataset")
     except PmdgError:
@@ -41,4 +39,4 @@ def open_listing(
         )
         hint = f" Did you mean {choices[nearest[0]]}?" if nearest else ""
         raise PmdgError(f"No such folder, file or known dataset: {text}.{hint}") from None
-    return open_known(name, column)
+    return open_known(name, named)

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from pmdg.config import Config
-from pmdg.data.checked import CheckedDomain
+from pmdg.data.checked import CheckedDomain, ValueRange, check_together
+from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
 from pmdg.data.fingerprints import fingerprint
 from pmdg.data.images import stored_side
@@ -39,6 +40,8 @@ class Splits:
     """Of the whole dataset's content."""
     training_fingerprint: str
     """Of the training and validation images, in order. A run can resume only while this is unchanged."""
+    value_range: ValueRange | None
+    """The values of deep source images that become black and white."""
     eval_every: int
     findings: Findings
 
@@ -72,7 +75,7 @@ def domainbed_split(count: int, seed: int, position: int, fraction: float) -> tu
 
 
 def load_splits(config: Config) -> Splits:
-    listing = open_listing(config.data, config.domain_column)
+    listing = open_listing(config.data, _columns(config))
     sources = _choose_sources(listing, config)
     targets, outside = _choose_targets(listing, config, sources)
     given_validation = None if config.validation is None else _open_other(config.validation, config)
@@ -104,6 +107,7 @@ def load_splits(config: Config) -> Splits:
         target_holdout=_image_sets(holdout),
         fingerprint=fingerprint([splitter.checked[name] for name in listing.domains]),
         training_fingerprint=digest.hexdigest()[:16],
+        value_range=splitter.checked[sources[0]].value_range,
         eval_every=listing.known.eval_every if listing.known else DEFAULT_EVAL_EVERY,
         findings=listing.findings,
     )
@@ -143,19 +147,26 @@ def _choose_targets(
 
 
 def _open_other(data: str, config: Config) -> Listing:
-    return open_listing(data, config.domain_column, column_is_optional=True)
+    return open_listing(data, replace(_columns(config), are_optional=True))
+
+
+def _columns(config: Config) -> ColumnNames:
+    return ColumnNames(config.domain_column, config.image_column, config.label_column, config.group_column)
 
 
 class _Splitter:
     def __init__(self, listing: Listing, config: Config, sources: tuple[str, ...]) -> None:
         self._listing, self._config, self._sources = listing, config, sources
-        self._findings, self._side = listing.findings, stored_side(config.image_size)
+        self._findings = listing.findings
         # Sources come first: they have first claim on the cache, and their faults show soonest.
-        self.checked = {name: CheckedDomain(listing.domains[name], self._side) for name in sources}
+        self.checked = check_together(
+            {name: listing.domains[name] for name in sources}, stored_side(config.image_size)
+        )
+        self._check_alike = self.checked[sources[0]].check_alike
         self.classes = self._source_classes()
         for name, domain in listing.domains.items():
             if name not in sources:
-                self.checked[name] = CheckedDomain(domain, self._side)
+                self.checked[name] = self._check_alike(domain)
         self._own_tests: dict[str, _Share] = {}
 
     def _source_classes(self) -> tuple[str, ...]:
@@ -215,7 +226,7 @@ class _Splitter:
         for other in outside:
             self._findings.merge(other.findings)
             for name, domain in other.domains.items():
-                whole = self._whole(CheckedDomain(domain, self._side))
+                whole = self._whole(self._check_alike(domain))
                 is_clear = len(other.domains) == 1 and name not in test and name not in self._sources
                 test[name if is_clear else _long_name(other, name, test)] = whole.take(whole.images.indices)
         for name, share in self._own_tests.items():
@@ -252,7 +263,7 @@ class _Splitter:
             raise PmdgError(f"The validation data {given.location} has no domain called {source}.")
         if source == self._sources[0]:
             self._findings.merge(given.findings)
-        whole = self._whole(CheckedDomain(domain, self._side))
+        whole = self._whole(self._check_alike(domain))
         return whole.take(whole.images.indices)
 
 

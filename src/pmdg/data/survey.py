@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmdg.data.checked import CheckedDomain
+from pmdg.data.checked import CheckedDomain, check_together
+from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.data.findings import Findings
 from pmdg.data.fingerprints import fingerprint
 from pmdg.data.images import stored_side
@@ -28,10 +29,12 @@ class Survey:
     findings: Findings
 
 
-def survey(data: str | os.PathLike[str], domain_column: str | None = None, image_size: int = 224) -> Survey:
+def survey(
+    data: str | os.PathLike[str], columns: ColumnNames = USUAL_COLUMNS, image_size: int = 224
+) -> Survey:
     """Also fills the cache for training at `image_size`."""
-    listing = open_listing(data, domain_column)
-    domains = [CheckedDomain(domain, stored_side(image_size)) for domain in listing.domains.values()]
+    listing = open_listing(data, columns)
+    domains = list(check_together(listing.domains, stored_side(image_size)).values())
     spellings = {name_key(name): name for checked in reversed(domains) for name in checked.domain.classes}
     classes = sorted(spellings.values())
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
 from pmdg.data.known import name_key
 from pmdg.data.listing import PART_NAMES, Group, Groups, Part
@@ -34,12 +35,6 @@ _TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")
 
 
 @dataclass(frozen=True)
-class DomainColumn:
-    name: str | None = None
-    is_optional: bool = False
-
-
-@dataclass(frozen=True)
 class Columns:
     image: str
     label: str
@@ -47,7 +42,7 @@ class Columns:
     split: str | None
 
 
-def choose_columns(header: Sequence[str], domain_column: DomainColumn) -> Columns | None:
+def choose_columns(header: Sequence[str], named: ColumnNames) -> Columns | None:
     """None if the header lacks an image or a label column."""
     by_key = {name_key(name): name for name in header if name}
     image = next((by_key[key] for key in _IMAGE_COLUMNS if key in by_key), None)
@@ -55,8 +50,8 @@ def choose_columns(header: Sequence[str], domain_column: DomainColumn) -> Column
     if image is None or label is None:
         return None
     domain = by_key.get("domain")
-    if domain_column.name and (name_key(domain_column.name) in by_key or not domain_column.is_optional):
-        domain = match_name(domain_column.name, by_key.values(), "column")
+    if named.domain and (name_key(named.domain) in by_key or not named.are_optional):
+        domain = match_name(named.domain, by_key.values(), "column")
         if domain in (image, label):
             raise PmdgError(f"The column {domain} cannot name the domain as well.")
     split = by_key.get("split")
@@ -75,18 +70,18 @@ def group_of_row(cells: dict[str, str], columns: Columns, row: str, part: Part =
     return Group(cells[columns.domain] if columns.domain else "", cells[columns.label], part)
 
 
-def group_csv(path: Path, domain_column: DomainColumn, findings: Findings) -> Groups:
+def group_csv(path: Path, named: ColumnNames, findings: Findings) -> Groups:
     """Keys are paths, absolute or from the file's folder."""
     try:
-        return _group_rows(path, path.read_text(encoding="utf-8-sig"), domain_column, findings)
+        return _group_rows(path, path.read_text(encoding="utf-8-sig"), named, findings)
     except UnicodeDecodeError:
         raise PmdgError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
         raise PmdgError(f"{path} is not a valid CSV file: {error}.") from None
 
 
-def _group_rows(path: Path, text: str, domain_column: DomainColumn, findings: Findings) -> Groups:
-    separator, rows_above, header, columns = _find_header(path, text, domain_column)
+def _group_rows(path: Path, text: str, named: ColumnNames, findings: Findings) -> Groups:
+    separator, rows_above, header, columns = _find_header(path, text, named)
     keys = [name_key(name) for name in header]
     for name in filter(None, vars(columns).values()):
         if keys.count(name_key(name)) > 1:
@@ -117,11 +112,11 @@ def path_key(path: str) -> str:
     return path.replace("\\", "/").removeprefix("./")
 
 
-def _find_header(path: Path, text: str, domain_column: DomainColumn) -> tuple[str, int, list[str], Columns]:
+def _find_header(path: Path, text: str, named: ColumnNames) -> tuple[str, int, list[str], Columns]:
     lines = list(islice(io.StringIO(text), _MOST_ROWS_ABOVE_HEADER))
     for separator in _SEPARATORS:
         for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True)):
             header = [cell.strip() for cell in row]
-            if columns := choose_columns(header, domain_column):
+            if columns := choose_columns(header, named):
                 return separator, number, header, columns
     raise PmdgError(f"{path} needs a header row with the columns path and label, and optionally domain.")

@@ -14,6 +14,7 @@ import tomli_w
 from pmdg.algorithms import resolve_hparams
 from pmdg.config import SETTINGS_OF_MACHINE, SETTINGS_OF_SPLITS, Config
 from pmdg.data import Splits, load_splits
+from pmdg.data.columns import ColumnNames
 from pmdg.data.listing import Listing
 from pmdg.data.sources import open_listing
 from pmdg.errors import PmdgError, match_name
@@ -141,7 +142,8 @@ class _Planner:
     def listings_of(self, case: Case) -> list[Listing]:
         if "data" not in case:
             raise PmdgError("Name the data to sweep over, or a sweep file that does.")
-        return [self._open_listing(str(data), case.get("domain_column")) for data in values_of(case, "data")]
+        columns = ColumnNames(case.get("domain_column"))
+        return [self._open_listing(str(data), columns) for data in values_of(case, "data")]
 
     def runs_of(self, case: Case, divided: list[Division]) -> Iterator[PlannedRun]:
         for options in combinations(case):

@@ -1,6 +1,7 @@
 """Scores a stored model on its run's own splits, or on any labelled data."""
 
 from pmdg.data import Splits, load_labelled, load_splits
+from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.errors import PmdgError
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
@@ -40,12 +41,10 @@ def own_splits(model: Model, run: Run) -> Splits:
 
 
 def score_data(
-    model: Model, data: str, domain_column: str | None = None, ranks: Ranks | None = None
+    model: Model, data: str, columns: ColumnNames = USUAL_COLUMNS, ranks: Ranks | None = None
 ) -> dict[str, Score]:
     """Every domain of `data`, whole, with classes matched to the model's by name."""
-    labelled = load_labelled(
-        data, classes=model.classes, image_size=model.framing.size, domain_column=domain_column
-    )
+    labelled = load_labelled(data, classes=model.classes, image_size=model.framing.size, columns=columns)
     for line in labelled.findings.summary():
         say(line)
     return model.score(labelled.sets, ranks=ranks)

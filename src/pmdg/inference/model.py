@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pmdg.data import ImageSet, UnreadableImage, find_images, read_image, stored_side
+from pmdg.data import ImageSet, UnreadableImage, find_images
 from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
 from pmdg.inference.scores import Score
@@ -164,7 +164,7 @@ class Model:
 
     def _pixels(self, source: ImageSource) -> np.ndarray:
         if not isinstance(source, np.ndarray):
-            return read_image(source, short_side=stored_side(self.framing.size))
+            return self.framing.read(source)
         if source.dtype != np.uint8 or source.ndim != 3 or source.shape[2] != 3 or not source.size:
             raise PmdgError(f"An image must be a uint8 H×W×3 array, not {source.dtype} {source.shape}.")
         return source

@@ -77,7 +77,7 @@ class Trainer:
             self._make_backbone,
             Context(device=device, ranks=ranks, seed=config.seed, optimization=optimization),
         )
-        framing = Framing.for_training(config.preprocessing, config.image_size)
+        framing = Framing.for_training(config.preprocessing, config.image_size, splits.value_range)
         self.model = Model(self.algorithm.classifier, tuple(splits.classes), framing, device)
         held_out = sum(map(len, splits.validation.values()))
         self.selection = choose_selection(config, self.algorithm.classifier, held_out)
