@@ -7,6 +7,7 @@ from collections.abc import Iterable
 HEADINGS = {
     "unreadable": "Unreadable files, skipped",
     "truncated": "Truncated files, used as far as they go",
+    "extra_pages": "Stacks of which only the first page is used",
     "target_in_source": "Target images that are also in the source, not scored",
     "shared_between_domains": "Images that are in several domains (never scored once trained on)",
     "unknown_class": "Images of classes that the model lacks, not scored",
@@ -20,6 +21,7 @@ HEADINGS = {
     "empty_folder": "Empty folders, ignored",
     "not_an_image": "Other files among the images, ignored",
     "respelt_class": "Class names taken to be the same",
+    "deep_images": "How values deeper than 8 bits were scaled",
     "rotated": "Images turned upright by their orientation tag",
     "note": "Notes",
 }
