@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 from data.builders import content, folders, picture, shape, splits, write
 
-from pmdg.data import list_domains
+from pmdg.data import find_images, list_domains
 from pmdg.errors import PmdgError
 
 PETS = {"cat": 5, "dog": 5}
@@ -140,3 +140,19 @@ def test_domains_are_listed_without_decoding(root, cache_root):
     write(root, {f"{name}/0.jpg": b"" for name in ("b/cat", "Z/cat", "a/cat")})
     assert list_domains(root) == ("pets", ("Z", "a", "b"))
     assert not list(cache_root.iterdir())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+def test_a_link_to_itself_is_named_and_skipped(root):
+    folders(root, "cat", "dog")
+    for name in ("loop.jpg", "loop"):
+        (root / "cat" / name).symlink_to(name)
+    details = splits(root).findings.details()
+    assert "loop.jpg" in details["unreadable"][0] and details["not_an_image"] == [str(root / "cat/loop")]
+
+
+def test_skipped_files_are_passed_to_the_callback(root):
+    write(root, {"a.png": picture(0), "b/scan.dcm": bytes(200), "labels.csv": b"", ".DS_Store": b""})
+    skipped = []
+    assert list(find_images([root], on_skipped=skipped.append)) == [root / "a.png"]
+    assert skipped == [root / "b/scan.dcm"]

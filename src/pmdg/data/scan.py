@@ -13,8 +13,9 @@ from pmdg.errors import PmdgError
 _IMAGE_SUFFIXES = frozenset(
     "jpg jpeg jpe jfif png gif bmp tif tiff webp avif heic heif hif ppm pgm pbm pnm jp2".split()  # noqa: SIM905
 )
-# Not worth opening, or a camera's raw file, whose thumbnail would pass for a TIFF.
-_OTHER_SUFFIXES = frozenset("txt csv json xml xmp md arw cr2 dng nef orf pef rw2 srw".split())  # noqa: SIM905
+_TEXT_SUFFIXES = frozenset("txt csv tsv json jsonl xml xmp md yaml yml".split())  # noqa: SIM905
+# The thumbnail in a camera's raw file would pass for a TIFF.
+_RAW_SUFFIXES = frozenset("arw cr2 dng nef orf pef rw2 srw".split())  # noqa: SIM905
 _SYSTEM_NAMES = frozenset(
     {
         "#recycle",
@@ -67,9 +68,11 @@ def _read_folder(path: Path, parts: tuple[str, ...], on_file: Callable[[], None]
         for entry in entries:
             if is_hidden(entry.name) or _has_hidden_attribute(entry):
                 continue
-            if entry.is_dir():
+            # A link to nothing or to itself counts as a file, so that reading it fails and names it.
+            is_broken_link = entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110
+            if not is_broken_link and entry.is_dir():
                 folder.subfolders.append(entry.name)
-            elif entry.is_file() or not os.path.exists(entry):  # noqa: PTH110 (a broken link is named later)
+            elif is_broken_link or entry.is_file():
                 (folder.images if _is_image(entry) else folder.other_files).append(entry.name)
                 on_file()
     for names in (folder.images, folder.other_files, folder.subfolders):
@@ -84,19 +87,52 @@ def _has_hidden_attribute(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
-    suffix = entry.name.rpartition(".")[2].lower()
-    return suffix in _IMAGE_SUFFIXES or (suffix not in _OTHER_SUFFIXES and looks_like_image(Path(entry)))
+    if has_image_suffix(entry.name):
+        return True
+    return (
+        not is_text(entry.name) and _suffix(entry.name) not in _RAW_SUFFIXES and looks_like_image(Path(entry))
+    )
 
 
-def find_images(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
-    """The given files, and the images anywhere below the given folders."""
+def has_image_suffix(name: str) -> bool:
+    return _suffix(name) in _IMAGE_SUFFIXES
+
+
+def is_text(name: str) -> bool:
+    return _suffix(name) in _TEXT_SUFFIXES
+
+
+def _suffix(name: str) -> str:
+    return name.rpartition(".")[2].lower()
+
+
+def find_images(
+    paths: Iterable[str | os.PathLike[str]], on_skipped: Callable[[Path], None] | None = None
+) -> Iterator[Path]:
+    """The given files, and the images anywhere below the given folders.
+
+    Parameters
+    ----------
+    paths
+        Files and folders.
+    on_skipped
+        Called with each file in the folders that is in no supported image format, such as DICOM.
+        Hidden files, and text files such as listings and sidecars, are passed over without a call.
+
+    Examples
+    --------
+    >>> images = list(find_images(["photos"], on_skipped=print))
+    """
     given = [Path(path).expanduser() for path in paths]
     for path in given:
         if not path.exists():
             raise PmdgError(f"No such file or folder: {path}")
     for path in given:
-        if path.is_dir():
-            for folder in walk(path):
-                yield from (path.joinpath(*folder.parts, name) for name in folder.images)
-        else:
+        if not path.is_dir():
             yield path
+            continue
+        for folder in walk(path):
+            for name in folder.other_files:
+                if on_skipped and not is_text(name):
+                    on_skipped(path.joinpath(*folder.parts, name))
+            yield from (path.joinpath(*folder.parts, name) for name in folder.images)
