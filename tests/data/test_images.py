@@ -177,6 +177,15 @@ def test_a_cut_file_keeps_its_first_rows(format):
     assert np.array_equal(read_image(whole[: len(whole) * 3 // 4])[:32], read_image(whole)[:32])
 
 
+@pytest.mark.parametrize("options", [{}, {"transparency": 3}])
+@pytest.mark.parametrize(("format", "rows"), [("PNG", np.s_[:32]), ("GIF", np.s_[:32]), ("BMP", np.s_[-32:])])
+def test_a_cut_file_keeps_its_palette(format, rows, options):
+    picture = Image.fromarray(pixels_of(0, (96, 64))).quantize()
+    whole = encode(picture, format, interlace=False, **options)
+    assert options or np.array_equal(read_image(whole), picture.convert("RGB"))
+    assert np.array_equal(read_image(whole[: len(whole) * 3 // 4])[rows], read_image(whole)[rows])
+
+
 def test_broken_exif_does_not_matter():
     assert difference(read_image(encode(UPRIGHT, "PNG", exif=b"Exif\0\0nonsense")), UPRIGHT) == 0
 

@@ -66,9 +66,17 @@ def jittered(image, order, amounts, grey=False):
     return unpack(pixels)
 
 
+def enhanced(enhancer, factor):
+    """Pillow's result, rounded down as Pillow 12 does. Pillow 13.1 rounds to the nearest level."""
+    neutral, image = np.float32(enhancer.degenerate), np.float32(enhancer.image)
+    result = (neutral + np.float32(factor) * (image - neutral)).clip(0, 255).astype(np.uint8)
+    assert np.isin(np.int16(enhancer.enhance(factor)) - result, [0, 1]).all()
+    return Image.fromarray(result)
+
+
 def test_jitter_is_pillows_in_the_order_given():
-    expected = ImageEnhance.Color(Image.fromarray(PICTURE)).enhance(1.27)
-    expected = ImageEnhance.Contrast(ImageEnhance.Brightness(expected).enhance(1.9)).enhance(0.73)
+    expected = enhanced(ImageEnhance.Color(Image.fromarray(PICTURE)), 1.27)
+    expected = enhanced(ImageEnhance.Contrast(enhanced(ImageEnhance.Brightness(expected), 1.9)), 0.73)
     order = [colour.SATURATION, colour.HUE, colour.BRIGHTNESS, colour.CONTRAST]
     assert difference(jittered(PICTURE, order, [1.9, 0.73, 1.27, 0]), expected).mean() < 0.1
     grey = jittered(PICTURE, order, [1.9, 0.73, 1.27, 0], grey=True)

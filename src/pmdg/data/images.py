@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from pmdg.data.colour import to_rgb
 from pmdg.errors import PmdgError, import_extra
@@ -134,16 +135,16 @@ def _decode(content: bytes, short_side: int | None) -> Decoded:
         turned = _orientation(image) if image.format == "TIFF" else image.info.get("original_orientation")
         truncated = _load(image)
         transpose = _UPRIGHT.get(_orientation(image))
-        image = to_rgb(image, content)
+        rgb = to_rgb(image, content)
         if shrink:
             assert short_side is not None
-            image = _shrink(image, short_side, region or (0, 0, *image.size))
+            rgb = _shrink(rgb, short_side, region or (0, 0, *rgb.size))
         if transpose is not None:
-            image = image.transpose(transpose)
-        return Decoded(np.array(image), truncated, rotated=transpose is not None or turned in _UPRIGHT)
+            rgb = rgb.transpose(transpose)
+        return Decoded(np.array(rgb), truncated, rotated=transpose is not None or turned in _UPRIGHT)
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes) -> ImageFile:
     if content[8:12] in _HEIC_BRANDS and b"avif" not in content[8:40]:
         _register_heic()
         return Image.open(BytesIO(content), formats=["HEIF"])
@@ -155,14 +156,18 @@ def _register_heic() -> None:
     import_extra("pillow_heif", "heic", "HEIC").register_heif_opener()
 
 
-def _load(image: Image.Image) -> bool:
+def _load(image: ImageFile) -> bool:
     """Decodes the pixels, and tells whether the file ended early."""
+    keeps_rows = image.format in ("PNG", "GIF", "BMP")
+    if keeps_rows:
+        # When a load fails, Pillow 13.1 discards the pixel buffer, unless it existed before the load.
+        ImageFile.load_prepare(image)
     try:
         image.load()
     except OSError as error:
-        if image.format not in ("PNG", "GIF", "BMP") or not _is_truncation(error):
+        if not keeps_rows or not _is_truncation(error):
             raise
-        image.tile = []  # type: ignore[attr-defined]  # Keeps the rows that were decoded.
+        image.tile = []  # Keeps the rows that were decoded.
         return True
     return False
 
