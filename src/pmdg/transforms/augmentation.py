@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from pmdg.transforms.kernels.resize import resized_crop
 
 _WIDEST_CROP = 4 / 3
 _CROP_TRIES = 10
+_FLIP_PROBABILITY = 0.5
+_HUE_JITTER = 0.3
+_GREY_PROBABILITY = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,23 @@ class Augmentation:
     """The smallest share of the image that a crop covers. None takes the whole image."""
     flip_probability: float = 0.0
     jitter: float = 0.0
+    """The largest relative change of brightness, contrast and saturation."""
+    hue_jitter: float = 0.0
+    """The largest change of hue, in turns of the colour wheel."""
     grey_probability: float = 0.0
+
+    def switched(self, *, flip: bool | None, hue: bool | None, grey: bool | None) -> "Augmentation":
+        """A copy with these steps turned on or off. None leaves a step as it is."""
+
+        def amount(switch: bool | None, current: float, when_on: float) -> float:
+            return current if switch is None else when_on if switch else 0.0
+
+        return replace(
+            self,
+            flip_probability=amount(flip, self.flip_probability, _FLIP_PROBABILITY),
+            hue_jitter=amount(hue, self.hue_jitter, _HUE_JITTER),
+            grey_probability=amount(grey, self.grey_probability, _GREY_PROBABILITY),
+        )
 
     def __call__(self, images: Sequence[np.ndarray], size: int, draws: Draws) -> np.ndarray:
         """Packed pixels, B×S×S."""
@@ -32,8 +51,10 @@ class Augmentation:
         pixels = np.empty((len(images), size, size), np.uint32)
         for image, box, flip, target in zip(images, boxes, flips, pixels, strict=True):
             resized_crop(byte_rows(image), box, flip, target)
-        if self.jitter or self.grey_probability:
-            amounts = draws.uniform(1 - self.jitter, 1 + self.jitter, (4,))
+        if self.jitter or self.hue_jitter or self.grey_probability:
+            # A step that is off still draws, so that the other steps get the same random numbers.
+            ranges = np.array([self.jitter, self.jitter, self.jitter, self.hue_jitter])
+            amounts = draws.uniform(1 - ranges, 1 + ranges, (4,))
             amounts[:, colour.HUE] -= 1
             to_grey = draws.coin(self.grey_probability)
             colour.jitter(pixels.reshape(len(images), -1), draws.permutation(4), amounts, to_grey)
@@ -60,7 +81,13 @@ class Augmentation:
 
 
 AUGMENTATIONS = {
-    "domainbed": Augmentation(least_area=0.7, flip_probability=0.5, jitter=0.3, grey_probability=0.1),
-    "imagenet": Augmentation(least_area=0.08, flip_probability=0.5),
+    "domainbed": Augmentation(
+        least_area=0.7,
+        flip_probability=_FLIP_PROBABILITY,
+        jitter=0.3,
+        hue_jitter=_HUE_JITTER,
+        grey_probability=_GREY_PROBABILITY,
+    ),
+    "imagenet": Augmentation(least_area=0.08, flip_probability=_FLIP_PROBABILITY),
     "none": Augmentation(),
 }

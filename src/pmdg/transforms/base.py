@@ -53,6 +53,10 @@ class Transform:
         """
         return images
 
+    def without_flip(self) -> "Transform":
+        """This transform, or a copy of it that never mirrors the image. Override it if yours can."""
+        return self
+
     @property
     def has_batch_stage(self) -> bool:
         return type(self).batch_stage is not Transform.batch_stage

@@ -29,7 +29,9 @@ class Draws:
         self._used = (self._first_row + self.count) * per_row
         return self._rng.random((self.count, *shape))
 
-    def uniform(self, low: float, high: float, shape: tuple[int, ...] = ()) -> np.ndarray:
+    def uniform(
+        self, low: float | np.ndarray, high: float | np.ndarray, shape: tuple[int, ...] = ()
+    ) -> np.ndarray:
         return low + (high - low) * self.unit(shape)
 
     def coin(self, probability: float = 0.5, shape: tuple[int, ...] = ()) -> np.ndarray:

@@ -1,5 +1,6 @@
 """IPMix (Huang et al., 2023), with the settings that its authors use for ImageNet."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,11 +24,20 @@ class IPMix(MixingTransform, AugMix):
 
     overflow: Literal["wrap", "clip"] = "wrap"
     """What happens to mixed values outside 0 to 255. The authors' code wraps them around."""
+    flip: bool = True
+    """Whether mirroring is among the operations."""
+
+    def without_flip(self) -> "IPMix":
+        changed = copy(self)
+        changed.flip = False
+        return changed
 
     def own_operations(self, level: np.ndarray) -> Menu:
         invert = (Operation.SOLARIZE, 0)
         extra = [(Operation.AUTOCONTRAST, 10 - level)] if self.extra_operations else []
-        return [(Operation.MIRROR, 0), invert, *extra]
+        # The identity takes the mirror's place, so that the other operations are drawn as before.
+        mirror = (Operation.MIRROR if self.flip else Operation.IDENTITY, 0)
+        return [mirror, invert, *extra]
 
     def draw(self, draws: Draws, height: int, width: int) -> Plan:
         shape = (self.chains, self.depth)

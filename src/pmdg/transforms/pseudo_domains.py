@@ -43,15 +43,27 @@ class PseudoDomains:
         *,
         settings: Mapping[str, Mapping[str, Any]] | None = None,
         augmentation: Literal["domainbed", "imagenet", "none"] = "domainbed",
+        flip: bool | None = None,
+        hue: bool | None = None,
+        grey: bool | None = None,
     ) -> None:
         """`spec` is names joined by +, or a list of names, transforms and functions.
 
         `settings` apply to the transforms that are given by name, as in {"IM": {"severity": 3}}.
+        `flip`, `hue` and `grey` turn those steps of the augmentation on or off.
         """
         self.image_size, self.seed = convert(image_size, int, "image_size"), convert(seed, int, "seed")
         Config(image_size=self.image_size, seed=self.seed)  # Refuses what a run would refuse.
-        self._augmentation = AUGMENTATIONS[match_name(str(augmentation), AUGMENTATIONS, "augmentation")]
+        switches = {
+            name: convert(value, bool | None, name)
+            for name, value in {"flip": flip, "hue": hue, "grey": grey}.items()
+        }
+        named = AUGMENTATIONS[match_name(str(augmentation), AUGMENTATIONS, "augmentation")]
+        self._augmentation = named.switched(**switches)
         self.names, self.transforms = _resolve(spec, settings or {})
+        if switches["flip"] is False:
+            unflipped = {id(transform): transform.without_flip() for transform in self.transforms}
+            self.transforms = [unflipped[id(transform)] for transform in self.transforms]
         self._next_step = 0
         with announcing_compilation():
             self._prepare()
