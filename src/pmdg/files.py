@@ -1,14 +1,16 @@
 """Where pmdg keeps its cache, and how it writes files."""
 
 import os
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 PARTIAL_SUFFIX = ".partial"
+_PARTIAL_NAME = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial", re.DOTALL)
 
 
 def cache_folder(part: str) -> Path:
@@ -33,6 +35,19 @@ def atomic_write(path: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def final_name(name: str) -> str:
+    """The name that a partial file of `atomic_write` was to take. Any other name is returned as it is."""
+    match = _PARTIAL_NAME.fullmatch(name)
+    return match[1] if match else name
+
+
+def remove_partial_files(folder: Path, names: Collection[str]) -> None:
+    """Removes what killed processes left behind while they wrote the files `names` in `folder`."""
+    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        if final_name(path.name) in names:
+            path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -11,10 +11,16 @@ from filelock import FileLock, Timeout
 
 from pmdg.config import Config
 from pmdg.errors import PmdgError
-from pmdg.files import PARTIAL_SUFFIX, write_text
+from pmdg.files import final_name, remove_partial_files, write_text
 from pmdg.recipes import configure
 
 FORMAT = 1
+TENSORBOARD_SUFFIX = ".pmdg"
+"""Ends the names of the TensorBoard logs that pmdg writes."""
+
+_RUN_FILES = ("config.toml", "metrics.jsonl", "model.safetensors", "checkpoint.pt", "result.json", ".lock")
+_SWEEP_FILES = ("job.json", "status.json", "log.txt", "slurm-job.txt", ".job.lock")
+_DOMAINBED_FILES = ("results.jsonl", "out.txt", "err.txt", "done")
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,35 @@ class Run:
         text = json.dumps({"format": FORMAT} | result, indent=2, ensure_ascii=False)
         write_text(self.result_path, text + "\n")
 
+    def owns(self, name: str) -> bool:
+        """Whether this folder is a run, pmdg's or DomainBed's, that has or will have a file `name`."""
+        if name in _DOMAINBED_FILES:
+            return (self.folder / "results.jsonl").exists()
+        if name in _SWEEP_FILES:
+            return (self.folder / "job.json").exists()
+        return name in _RUN_FILES and self._has_begun()
+
+    def advice_to_start_over(self) -> str:
+        """The last sentence of a refusal. It suggests deleting the folder only if pmdg wrote all of it."""
+        if self._has_begun() and all(map(self._wrote, self.folder.iterdir())):
+            return "Choose another --out, or delete that folder."
+        return "Choose another --out."
+
+    def _has_begun(self) -> bool:
+        """A config.toml alone may be a user's recipe."""
+        signs = (self.folder / ".lock", self.metrics_path, self.result_path)
+        return (self.folder / "job.json").exists() or (
+            self.config_path.exists() and any(path.exists() for path in signs)
+        )
+
+    def _wrote(self, path: Path) -> bool:
+        if path.is_dir():
+            return path.name == "tensorboard" and all(
+                log.suffix == TENSORBOARD_SUFFIX for log in path.iterdir()
+            )
+        name = final_name(path.name)
+        return name not in _DOMAINBED_FILES and self.owns(name)
+
     def check_usable(self) -> None:
         """Refuses a folder in which a run would overwrite files that are not its own."""
         if self.folder.exists() and not self.folder.is_dir():
@@ -98,10 +133,12 @@ class Run:
             for name in stored | wanted
             if stored.get(name) != wanted.get(name)
         ]
+        if changes and not self._has_begun():
+            raise PmdgError(f"{self.folder} holds a config.toml but is not a run. Choose another --out.")
         if changes:
             raise PmdgError(
                 f"{self.folder} holds {'a finished' if self.finished else 'an unfinished'} run with other "
-                f"settings ({'; '.join(changes[:4])}). Choose another --out, or delete that folder."
+                f"settings ({'; '.join(changes[:4])}). {self.advice_to_start_over()}"
             )
 
     @contextmanager
@@ -114,8 +151,7 @@ class Run:
         except Timeout:
             raise PmdgError(f"Another process is training in {self.folder}.") from None
         try:
-            for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink()
+            remove_partial_files(self.folder, _RUN_FILES)
             yield
         finally:
             lock.release()

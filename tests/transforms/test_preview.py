@@ -58,7 +58,7 @@ def test_a_folder_is_sampled_by_seed_past_unreadable_files(photos):
 @pytest.mark.parametrize(
     ("paths", "options", "message"),
     [
-        (["0.png"], {"out": "0.png"}, "would overwrite"),
+        (["0.png"], {"out": "0.png"}, "is read by this command"),
         (["0.png"], {"out": "grid.txt"}, "must end in"),
         (["absent.png"], {}, "No such file"),
         (["."], {"count": 0}, "from 1 to 64"),

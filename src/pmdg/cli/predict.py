@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from pmdg.errors import PmdgError
-from pmdg.files import atomic_write, spreadsheet_text
+from pmdg.files import spreadsheet_text
+from pmdg.outputs import check_output, writing_output
 from pmdg.progress import progress, say
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def predict(
         auto, fp32 or bf16.
     """
     _check_paths(paths, out)
+    if out is not None:
+        check_output(out, reads=[model, *paths])
 
     from pmdg.inference.storage import load
 
@@ -57,9 +60,8 @@ def predict(
     if out is None:
         _write_csv(predictions, sys.stdout)
     else:
-        out.parent.mkdir(parents=True, exist_ok=True)
         with (
-            atomic_write(out) as partial,
+            writing_output(out, reads=[model, *paths]) as partial,
             partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
         ):
             count = _write_csv(predictions, file)
@@ -80,12 +82,15 @@ def _check_paths(paths: tuple[Path, ...], out: Path | None) -> None:
 
 def _write_csv(predictions: Iterable["Prediction"], file: TextIO) -> int:
     writer = csv.writer(file, lineterminator="\n")
+    # The writer quotes only the line ending that it uses itself, but readers also end a row at "\r".
+    quoting_writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
     # Rows on a terminal show the progress themselves, and a bar would garble them.
     with progress("Classifying", unit="rows", hidden=file.isatty()) as bar:
         for path, label, confidence in predictions:
             if not bar.done:
                 writer.writerow(("path", "label", "confidence"))
-            writer.writerow((spreadsheet_text(str(path)), spreadsheet_text(label), f"{confidence:.4f}"))
+            row = (spreadsheet_text(str(path)), spreadsheet_text(label), f"{confidence:.4f}")
+            (quoting_writer if "\r" in row[0] + row[1] else writer).writerow(row)
             bar.advance()
     if not bar.done:
         raise PmdgError("Found no image that could be read.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pmdg.errors import PmdgError, match_name
-from pmdg.files import atomic_write
+from pmdg.outputs import check_output, writing_output
 from pmdg.recipes import configure, settle
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
@@ -48,8 +48,7 @@ def preview(
     paths, out = [path.expanduser() for path in paths], out.expanduser()
     if out.suffix.lower() not in _FORMATS:
         raise PmdgError(f"--out must end in one of {', '.join(_FORMATS)}, unlike {out}.")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
-        raise PmdgError(f"--out would overwrite the picture {out}.")
+    check_output(out, reads=paths)
     given = {
         "pseudo_domains": pseudo_domains,
         "transforms": transforms,
@@ -74,7 +73,6 @@ def preview(
         size=config.image_size,
         seed=config.seed,
     )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(out) as partial:
+    with writing_output(out, reads=paths) as partial:
         grid.save(partial, _FORMATS[out.suffix.lower()], quality=92)
     print(out)

@@ -12,7 +12,7 @@ from pmdg.experiments.grid import Case, Grid, Launch, overlay, read_grid, values
 from pmdg.experiments.studies import accuracy_tables, correlation, equal_data, gains
 from pmdg.experiments.studies.outcomes import Exhibit, Outcomes, collect
 from pmdg.experiments.sweeps import run_grid
-from pmdg.files import atomic_write, write_text
+from pmdg.outputs import write_output
 from pmdg.recipes import configure
 from pmdg.registry import ALGORITHMS, transform_names
 from pmdg.reports import figures, page, tables
@@ -177,10 +177,9 @@ def _write(exhibit: Exhibit, title: str, stem: Path) -> list[Path]:
     files = []
     for name, text in texts.items():
         files.append(stem.with_suffix(SUFFIXES[name]))
-        write_text(files[-1], text)
+        write_output(files[-1], text)
     if exhibit.figure:
         for suffix in ("png", "pdf"):
             files.append(stem.with_suffix(f".{suffix}"))
-            with atomic_write(files[-1]) as partial:
-                partial.write_bytes(figures.encode(exhibit.figure, suffix))
+            write_output(files[-1], figures.encode(exhibit.figure, suffix))
     return files

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pmdg.errors import match_name
-from pmdg.files import spreadsheet_text, write_text
+from pmdg.files import spreadsheet_text
+from pmdg.outputs import write_output
 from pmdg.reports import tables
 from pmdg.reports.layout import average_tables, dataset_titles, label_of, pair_table
 from pmdg.reports.methods import group_methods
@@ -64,12 +65,23 @@ class Report:
         return "\n\n".join([*map(TABLE_WRITERS[format], self.tables()), *remarks]) + "\n"
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """Writes the report, by default in the format that the file's suffix names."""
+        """Writes the report, by default in the format that the file's suffix names.
+
+        Parameters
+        ----------
+        path
+            The file to write. A run's own file, a listing of labels or a picture is never replaced.
+        format
+            text, markdown, latex, csv or html.
+
+        Examples
+        --------
+        >>> pmdg.report("results").save("results.html")
+        """
         path = Path(path)
         formats = {suffix: name for name, suffix in SUFFIXES.items()} | {".htm": "html"}
         text = self.render(format or formats[match_name(path.suffix, formats, "kind of report file")])
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, text)
+        write_output(path, text)
 
     def frame(self) -> "DataFrame":
         """The rows of the CSV: each source and target, and each dataset's average, in percent."""
@@ -140,7 +152,16 @@ class Report:
 def report(*folders: str | os.PathLike[str], selection: str = SOURCE_VALIDATION.name) -> Report:
     """Reads every run of pmdg or DomainBed below `folders`.
 
-    `selection` is source-validation, leave-one-out or oracle.
+    Parameters
+    ----------
+    folders
+        Folders that hold runs, at any depth.
+    selection
+        How checkpoints and hyperparameters are chosen: source-validation, leave-one-out or oracle.
+
+    Examples
+    --------
+    >>> print(pmdg.report("results", selection="oracle"))
     """
     rule = find_rule(selection)
     return Report(read_runs(folders), rule)

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from pmdg.errors import import_extra
+from pmdg.runs import TENSORBOARD_SUFFIX
 
 
 def import_tensorboard() -> ModuleType:
@@ -13,8 +14,8 @@ def import_tensorboard() -> ModuleType:
 
 def write_tensorboard(records: list[dict[str, Any]], folder: Path) -> None:
     """Writes the whole log, so that after a resume it holds each step once."""
-    outdated = list(folder.glob("events.out.tfevents.*"))
-    with import_tensorboard().SummaryWriter(str(folder)) as writer:
+    outdated = list(folder.glob(f"events.out.tfevents.*{TENSORBOARD_SUFFIX}"))
+    with import_tensorboard().SummaryWriter(str(folder), filename_suffix=TENSORBOARD_SUFFIX) as writer:
         for record in records:
             writer.add_scalar("losses/validation_loss", record["validation_loss"], record["step"])
             for group in ("losses", "validation", "test", "target_holdout"):
