@@ -13,8 +13,8 @@ from statistics import fmean
 import pandas as pd
 
 import pmdg
-from pmdg.inference.evaluation import own_splits
-from pmdg.inference.robustness import measure_robustness
+from pmdg.evaluation.robustness import measure_robustness
+from pmdg.evaluation.scoring import own_splits
 from pmdg.progress import console
 
 CANDIDATES = "IM+AM+RA+TA+RC+MU+CM+Sketch+Toon+Fourier+PixMix+ProRC"

@@ -12,11 +12,12 @@ from timm.data import ImageNetInfo
 
 from pmdg.cli.imagenet import print_suite
 from pmdg.errors import PmdgError
-from pmdg.inference import imagenet_sets, storage
+from pmdg.evaluation.imagenet import sets as imagenet_sets
+from pmdg.evaluation.imagenet.folders import find_sets
+from pmdg.evaluation.imagenet.sets import ALEXNET_ERRORS, VARIANTS, wordnet_ids
+from pmdg.evaluation.imagenet.suite import Figure, score_suite
+from pmdg.inference import storage
 from pmdg.inference.framing import Framing
-from pmdg.inference.imagenet import Figure, score_suite
-from pmdg.inference.imagenet_folders import find_sets
-from pmdg.inference.imagenet_sets import ALEXNET_ERRORS, VARIANTS, wordnet_ids
 from pmdg.inference.model import Model
 
 IDS = ImageNetInfo().label_names()

@@ -6,7 +6,7 @@ from training.tiny import TINY, trainer_for
 
 import pmdg
 from pmdg.errors import PmdgError
-from pmdg.inference.evaluation import score_own_splits
+from pmdg.evaluation.scoring import score_own_splits
 from pmdg.registry import ALGORITHMS
 from pmdg.training.trainer import accuracies
 

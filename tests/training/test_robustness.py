@@ -10,7 +10,7 @@ from training.tiny import PMDG, TINY, flags
 
 import pmdg
 from pmdg.cli.robustness import _print_confusion
-from pmdg.inference.shifts import SHIFTS
+from pmdg.evaluation.shifts import SHIFTS
 
 
 @pytest.mark.parametrize("name", SHIFTS)

@@ -11,7 +11,7 @@ from training.tiny import TINY, assert_same_run, snapshot, trainer_for
 import pmdg
 from pmdg.data import load_splits
 from pmdg.errors import Diverged, PmdgError
-from pmdg.inference.evaluation import score_own_splits
+from pmdg.evaluation.scoring import score_own_splits
 from pmdg.recipes import configure
 from pmdg.reports.methods import group_methods
 from pmdg.reports.reading import read_runs

@@ -62,7 +62,7 @@ def evaluate(
         print_suite(model, Path(data), as_json=as_json, device=device, precision=precision)
         return
 
-    from pmdg.inference.evaluation import score_data, score_own_splits
+    from pmdg.evaluation.scoring import score_data, score_own_splits
     from pmdg.inference.storage import load
     from pmdg.runtime.launch import joined_ranks
 
@@ -95,8 +95,8 @@ def evaluate(
 
 
 def _print_shifts(model: str, as_json: bool, device: str, precision: str) -> None:
-    from pmdg.inference.evaluation import own_splits
-    from pmdg.inference.robustness import measure_robustness
+    from pmdg.evaluation.robustness import measure_robustness
+    from pmdg.evaluation.scoring import own_splits
     from pmdg.inference.storage import load
     from pmdg.runtime.launch import joined_ranks
 

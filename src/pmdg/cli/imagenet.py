@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from pmdg.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from pmdg.inference.imagenet import Figure, SuiteResult
+    from pmdg.evaluation.imagenet.suite import Figure, SuiteResult
 
 
 def print_suite(model: str, root: Path, *, as_json: bool, device: str, precision: str) -> None:
-    from pmdg.inference.imagenet import score_suite
+    from pmdg.evaluation.imagenet.suite import score_suite
     from pmdg.inference.storage import load
     from pmdg.runtime.launch import joined_ranks
 
@@ -45,7 +45,7 @@ def _as_json(suite: "SuiteResult") -> dict[str, Any]:
 
 
 def _print_text(suite: "SuiteResult") -> None:
-    from pmdg.inference.imagenet_sets import VARIANTS
+    from pmdg.evaluation.imagenet.sets import VARIANTS
 
     rows = []
     for name in (variant.name for variant in VARIANTS):

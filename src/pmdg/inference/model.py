@@ -95,7 +95,8 @@ class Model:
         with progress(title, sum(len(rows) for _, rows in own)) as bar:
             for (images, rows), (_, logits) in zip(own, all_logits, strict=True):
                 sampled = np.flatnonzero(np.array(rows) * sample_size % len(images) < sample_size)
-                scores.append(Score.of(logits, torch.from_numpy(images.labels[rows]), sampled))
+                labels = torch.from_numpy(images.labels[rows])
+                scores.append(Score.of(logits, labels, sampled, self.temperature))
                 bar.advance(len(rows))
 
         by_set: dict[ImageSet, list[Score]] = {images: [] for images in sets.values()}

@@ -1,14 +1,17 @@
-"""Accuracy, overall and per class."""
+"""Accuracy and the other measures of a model's predictions on labelled images."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+
+_CALIBRATION_BINS = 15
+_LARGEST_BALANCED_RATIO = 1.5
 
 
 @dataclass(frozen=True)
@@ -18,19 +21,36 @@ class Score:
     labels: np.ndarray
     predictions: np.ndarray
     total_loss: float
+    """Cross-entropy before the temperature, summed over the images."""
     sample: tuple[tuple[np.ndarray, int], ...] = ()
     """The logits and the true class of a few of the images."""
+    confidences: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """Each prediction's probability, after the temperature."""
+    margins: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """For a model of two classes, each image's second logit minus its first. Otherwise empty."""
 
     @classmethod
-    def of(cls, logits: Tensor, labels: Tensor, sampled: Iterable[int] = ()) -> Self:
+    def of(
+        cls, logits: Tensor, labels: Tensor, sampled: Iterable[int] = (), temperature: float = 1.0
+    ) -> Self:
         loss = cross_entropy(logits, labels, reduction="sum").item()
         sample = tuple((logits[row].numpy().copy(), int(labels[row])) for row in sampled)
-        return cls(labels.numpy(), logits.argmax(1).numpy(), loss, sample)
+        confidences = (logits / temperature).softmax(1).amax(1).numpy()
+        # Probabilities would round to 1, and tie.
+        margins = (logits[:, 1] - logits[:, 0]).numpy() if logits.shape[1] == 2 else np.empty(0)
+        return cls(labels.numpy(), logits.argmax(1).numpy(), loss, sample, confidences, margins)
 
     @classmethod
     def joined(cls, scores: Iterable[Self]) -> Self:
-        labels, predictions, losses, samples = zip(*(vars(score).values() for score in scores), strict=True)
-        return cls(np.concatenate(labels), np.concatenate(predictions), sum(losses), tuple(chain(*samples)))
+        parts = list(scores)
+        return cls(
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.predictions for part in parts]),
+            sum(part.total_loss for part in parts),
+            tuple(chain.from_iterable(part.sample for part in parts)),
+            np.concatenate([part.confidences for part in parts]),
+            np.concatenate([part.margins for part in parts]),
+        )
 
     @property
     def count(self) -> int:
@@ -44,6 +64,42 @@ class Score:
     def loss(self) -> float:
         return self.total_loss / self.count
 
+    @property
+    def is_imbalanced(self) -> bool:
+        """Whether the classes differ so much in size that plain accuracy may mislead."""
+        sizes = np.unique(self.labels, return_counts=True)[1]
+        return bool(sizes.max() > _LARGEST_BALANCED_RATIO * sizes.min())
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean accuracy of the classes that have an image."""
+        right, actual, _ = self._counts_by_class()
+        return float((right[actual > 0] / actual[actual > 0]).mean())
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean F1 of the classes that have an image or were predicted."""
+        right, actual, predicted = self._counts_by_class()
+        occurs = actual + predicted > 0
+        return float((2 * right[occurs] / (actual + predicted)[occurs]).mean())
+
+    @property
+    def auroc(self) -> float | None:
+        """The area under the ROC curve. None unless the model has two classes, and both have an image."""
+        if not self.margins.size or self.labels.min() == self.labels.max():
+            return None
+        negatives, positives = np.sort(self.margins[self.labels == 0]), self.margins[self.labels == 1]
+        # The share of pairs that are in the right order. A tie counts half.
+        below = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+        return float(below.mean() / (2 * len(negatives)))
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected gap between confidence and accuracy, over bins of equal width (Guo et al. 2017)."""
+        bins = np.digitize(self.confidences, np.linspace(0, 1, _CALIBRATION_BINS + 1), right=True)
+        gaps = np.bincount(bins, weights=self.confidences - (self.labels == self.predictions))
+        return float(np.abs(gaps).sum() / self.count)
+
     def per_class(self, classes: Sequence[str]) -> dict[str, float]:
         """Classes without an image are left out."""
         return {name: row.get(name, 0) / sum(row.values()) for name, row in self.confusion(classes).items()}
@@ -55,3 +111,20 @@ class Score:
         for (label, prediction), count in sorted(pairs.items()):
             matrix[classes[label]][classes[prediction]] = count
         return dict(matrix)
+
+    def _counts_by_class(self) -> list[np.ndarray]:
+        """Right predictions, images and predictions."""
+        size = max(self.labels.max(), self.predictions.max()) + 1
+        right = self.labels[self.labels == self.predictions]
+        return [np.bincount(each, minlength=size) for each in (right, self.labels, self.predictions)]
+
+
+def measures_by_domain(scores: Mapping[str, Score], classes: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """The measures beyond plain accuracy, for JSON: `{measure: {domain: value}}`."""
+    return {
+        "balanced_accuracy": {name: score.balanced_accuracy for name, score in scores.items()},
+        "macro_f1": {name: score.macro_f1 for name, score in scores.items()},
+        "auroc": {name: score.auroc for name, score in scores.items()},
+        "calibration_error": {name: score.calibration_error for name, score in scores.items()},
+        "confusion": {name: score.confusion(classes) for name, score in scores.items()},
+    }

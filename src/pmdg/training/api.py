@@ -11,8 +11,8 @@ import torch
 from pmdg.config import Config
 from pmdg.data import Splits, load_splits
 from pmdg.errors import PmdgError
+from pmdg.evaluation.scoring import is_the_runs_data
 from pmdg.files import write_text
-from pmdg.inference.evaluation import is_the_runs_data
 from pmdg.models.backbone import full_backbone_name
 from pmdg.progress import say
 from pmdg.recipes import configure

@@ -7,7 +7,7 @@ from platform import python_version
 from typing import Any
 
 from pmdg.errors import Interrupted, PmdgError
-from pmdg.inference.robustness import measure_robustness
+from pmdg.evaluation.robustness import measure_robustness
 from pmdg.inference.scores import Score
 from pmdg.inference.storage import save
 from pmdg.progress import progress, say

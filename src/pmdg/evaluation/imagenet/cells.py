@@ -13,9 +13,9 @@ from pmdg.data import ImageSet, UnreadableImage, stream_files
 from pmdg.data.scan import walk
 from pmdg.data.stores import FileStore
 from pmdg.errors import PmdgError
+from pmdg.evaluation.imagenet.folders import Cell
+from pmdg.evaluation.imagenet.sets import Variant, wordnet_ids
 from pmdg.files import cache_folder, write_text
-from pmdg.inference.imagenet_folders import Cell
-from pmdg.inference.imagenet_sets import Variant, wordnet_ids
 from pmdg.inference.model import Model
 from pmdg.models.backbone import Backbone
 from pmdg.progress import progress, say

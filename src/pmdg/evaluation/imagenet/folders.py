@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pmdg.data.scan import find_images, is_hidden
 from pmdg.errors import PmdgError
-from pmdg.inference.imagenet_sets import IN, IN_C, IN_SKETCH, SEVERITIES, VARIANTS, Variant, wordnet_ids
+from pmdg.evaluation.imagenet.sets import IN, IN_C, IN_SKETCH, SEVERITIES, VARIANTS, Variant, wordnet_ids
 
 _SEARCH_DEPTH = 3
 _WORDNET_ID = re.compile(r"n\d{8}")

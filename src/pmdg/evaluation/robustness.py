@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pmdg.data import ImageSet
+from pmdg.evaluation.shifts import SHIFTS, Shift
 from pmdg.inference.framing import Framing
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
-from pmdg.inference.shifts import SHIFTS, Shift
 from pmdg.runtime.random import stream
 from pmdg.runtime.ranks import Ranks
 

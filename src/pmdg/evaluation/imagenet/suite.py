@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import fmean
 
 from pmdg.errors import PmdgError
-from pmdg.inference.imagenet_cells import CellScore, CellScorer
-from pmdg.inference.imagenet_folders import Cell, FoundSet, find_sets
-from pmdg.inference.imagenet_sets import ALEXNET_ERRORS, IN, IN_C, SEVERITIES, VARIANTS, Variant
+from pmdg.evaluation.imagenet.cells import CellScore, CellScorer
+from pmdg.evaluation.imagenet.folders import Cell, FoundSet, find_sets
+from pmdg.evaluation.imagenet.sets import ALEXNET_ERRORS, IN, IN_C, SEVERITIES, VARIANTS, Variant
 from pmdg.inference.model import Model
 from pmdg.runtime.ranks import Ranks
 

@@ -1,0 +1,1 @@
+"""ImageNet's validation set and its shifted variants."""
