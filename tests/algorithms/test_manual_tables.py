@@ -41,6 +41,13 @@ def current_manual():
                 for name, a in described.items()
             ],
         ),
+        "frozen": table(
+            ["Algorithms", "On a frozen backbone"],
+            [
+                [", ".join(name for name, a in described.items() if not a["needs_images"]), "They train."],
+                *([name, f"{a['needs_images']}."] for name, a in described.items() if a["needs_images"]),
+            ],
+        ),
         "hyperparameters": table(
             ["Algorithm", "Name", "Default", "Search"],
             [hparam_row(owner, hparams) for owner, hparams in owners.items() if hparams],

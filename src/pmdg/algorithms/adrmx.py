@@ -21,6 +21,7 @@ class ADRMX(DomainGame):
     """Subtracts a second backbone's domain features, and remixes the rest with those of other images."""
 
     paper = "Demirel et al. 2023, arXiv 2308.06624"
+    needs_images = "ADRMX trains a second backbone on the images"
 
     lr = Hparam(
         3e-5,

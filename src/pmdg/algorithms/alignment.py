@@ -34,6 +34,7 @@ class CORAL(Alignment):
 
     paper = "Sun & Saenko 2016, arXiv 1607.01719"
     least_batch_size = 2
+    needs_images = "CORAL's penalty trains only the backbone, so without that it is plain ERM"
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
         return coral_distance(first, second)
@@ -43,6 +44,7 @@ class MMD(Alignment):
     """Matches the distributions of the features between domains, under Gaussian kernels."""
 
     paper = "Li et al., CVPR 2018"
+    needs_images = "MMD's penalty trains only the backbone, so without that it is plain ERM"
 
     def distance(self, first: Tensor, second: Tensor) -> Tensor:
         return mmd_distance(first, second)

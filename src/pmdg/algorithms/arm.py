@@ -14,6 +14,7 @@ class ARM(Algorithm):
 
     paper = "Zhang et al. 2021, arXiv 2007.02931"
     useful_domains = 2
+    needs_images = "ARM adds a fourth channel to the images"
 
     batch_size = Hparam(8, on={SMALL_DATASETS: Algorithm.batch_size.on[SMALL_DATASETS]}, least=1)
 

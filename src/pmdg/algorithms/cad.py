@@ -14,6 +14,7 @@ class CAD(Objective):
 
     paper = "Ruan et al. 2022, arXiv 2201.00057"
     useful_domains = 2
+    needs_images = "CAD's penalty trains only the backbone, so without that it is plain ERM"
 
     lmbda = Hparam(0.1, Choice(1e-4, 1e-3, 0.01, 0.1, 1, 10, 100))
     temperature = Hparam(0.1, Choice(0.05, 0.1), above=0)
@@ -46,6 +47,8 @@ class CAD(Objective):
 
 class CondCAD(CAD):
     """CAD among the images of each class."""
+
+    needs_images = "CondCAD's penalty trains only the backbone, so without that it is plain ERM"
 
     def neighbours(self, classmates: Tensor, others: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
         return classmates, classmates & wanted

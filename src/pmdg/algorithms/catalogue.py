@@ -17,6 +17,7 @@ def describe(name: str) -> dict[str, Any]:
         "paper": method.paper,
         "least_domains": method.least_domains,
         "loss_only": issubclass(method, Objective),
+        "needs_images": method.needs_images,
         "hparams": describe_hparams(method),
     }
 

@@ -24,6 +24,10 @@ class CausIRL(Alignment):
 class CausIRLCORAL(CausIRL, CORAL):
     """CORAL between two random mixtures of the domains."""
 
+    needs_images = "CausIRL_CORAL's penalty trains only the backbone, so without that it is plain ERM"
+
 
 class CausIRLMMD(CausIRL, MMD):
     """MMD between two random mixtures of the domains."""
+
+    needs_images = "CausIRL_MMD's penalty trains only the backbone, so without that it is plain ERM"

@@ -14,6 +14,7 @@ class DANN(DomainGame):
     """Makes features from which a discriminator cannot tell the domain."""
 
     paper = "Ganin et al. 2016, arXiv 1505.07818"
+    needs_images = "DANN trains the backbone to fool a discriminator"
 
     lambda_ = Hparam(1.0, LogUniform(-2, 2))
     grad_penalty = Hparam(0.0, LogUniform(-2, 1))
@@ -64,6 +65,7 @@ class CDANN(DANN):
     """DANN with a discriminator that knows the class, and weighs the classes equally."""
 
     paper = "Li et al., ECCV 2018"
+    needs_images = "CDANN trains the backbone to fool a discriminator"
 
     def setup(self) -> None:
         self.class_embedding = nn.Embedding(self.problem.num_classes, self.num_features)

@@ -15,6 +15,7 @@ class ERMPlusPlus(Algorithm):
     """Trains the head first, then everything, and predicts with the running mean of the weights."""
 
     paper = "Teterwak et al. 2023, arXiv 2304.01973"
+    needs_images = None
 
     linear_lr = Hparam(5e-5, LogUniform(-5, -3.5), above=0, follows="lr")
     linear_steps = Hparam(500, warm_up=True)

@@ -9,6 +9,7 @@ class Fish(Algorithm):
 
     paper = "Shi et al. 2022, arXiv 2104.09937"
     useful_domains = 2
+    needs_images = None
 
     meta_lr = Hparam(0.5, Choice(0.05, 0.1, 0.5), above=0)
 

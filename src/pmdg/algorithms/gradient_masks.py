@@ -8,6 +8,7 @@ from pmdg.algorithms import Algorithm, Hparam, Logs, LogUniform, Minibatch, Unif
 
 class GradientMask(Algorithm):
     useful_domains = 2
+    needs_images = None
 
     def mask(self, agreement: Tensor, gradients: list[Tensor], mean: Tensor) -> Tensor:
         """How much of each entry of the `mean` gradient to keep. It may overwrite its first two arguments."""

@@ -12,6 +12,7 @@ class IGA(Algorithm):
 
     paper = "Koyama & Yamaguchi 2020, arXiv 2008.01883"
     useful_domains = 2
+    needs_images = None
 
     penalty = Hparam(1000.0, LogUniform(1, 5))
 

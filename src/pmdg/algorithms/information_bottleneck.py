@@ -11,6 +11,7 @@ class IBERM(Objective):
 
     paper = "Ahuja et al. 2021, arXiv 2106.06607"
     least_batch_size = 2
+    needs_images = "IB_ERM's penalty trains only the backbone, so without that it is plain ERM"
 
     ib_lambda = Hparam(100.0, LogUniform(-1, 5))
     ib_penalty_anneal_iters = Hparam(500, LogUniform(0, 4), warm_up=True)
@@ -24,6 +25,8 @@ class IBERM(Objective):
 
 class IBIRM(IBERM, IRM):
     """IRM with a penalty on the variance of the features within each domain."""
+
+    needs_images = "IB_IRM's bottleneck trains only the backbone, so without that it is plain IRM"
 
     def forward(self, out: Outputs) -> Loss:
         bottleneck, penalty = super().forward(out), irm_penalty(out)

@@ -21,6 +21,7 @@ class MIRO(Algorithm):
 
     paper = "Cha et al. 2022, arXiv 2203.10789"
     needs_linear_head = True
+    needs_images = "MIRO compares the backbone's inner feature maps"
 
     ld = Hparam(0.1)
     lr_mult = Hparam(10.0, above=0)

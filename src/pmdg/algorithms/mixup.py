@@ -10,6 +10,7 @@ class Mixup(Algorithm):
 
     paper = "Yan et al. 2020, arXiv 2001.00677"
     useful_domains = 2
+    needs_images = "Mixup blends the images before the backbone sees them"
 
     mixup_alpha = Hparam(0.2, LogUniform(-1, 1), above=0)
 

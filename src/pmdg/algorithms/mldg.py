@@ -16,6 +16,7 @@ class MLDG(Algorithm):
 
     paper = "Li et al. 2018, arXiv 1710.03463"
     least_domains = 2
+    needs_images = None
 
     mldg_beta = Hparam(1.0, LogUniform(-1, 1))
     n_meta_test = Hparam(2, Choice(1, 2), least=1)

@@ -14,6 +14,7 @@ class MTL(Algorithm):
 
     paper = "Blanchard et al. 2021, arXiv 1711.07910"
     useful_domains = 2
+    needs_images = None
 
     mtl_ema = Hparam(0.99, Choice(0.5, 0.9, 0.99, 1), above=0, most=1)
     """The weight of the new mean."""

@@ -15,6 +15,7 @@ class SagNet(Algorithm):
     """Classifies content under shuffled styles, and hides the class from a head that sees only style."""
 
     paper = "Nam et al. 2021, arXiv 1910.11645"
+    needs_images = "SagNet trains the backbone to hide the class from a style head"
 
     sag_w_adv = Hparam(0.1, LogUniform(-2, 1))
 

@@ -17,6 +17,7 @@ class Transfer(Algorithm):
 
     paper = "Zhang et al. 2021, arXiv 2106.03632"
     useful_domains = 2
+    needs_images = "Transfer's penalty trains only the backbone, so without that it is plain ERM"
 
     t_lambda = Hparam(1.0, LogUniform(-2, 1))
     delta = Hparam(2.0, Uniform(0.1, 3), above=0)

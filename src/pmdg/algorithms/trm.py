@@ -16,6 +16,7 @@ class TRM(Objective):
     paper = "Xu & Jaakkola 2021, arXiv 2110.09940"
     least_domains = 2
     needs_linear_head = True
+    needs_images = "TRM's penalty trains only the backbone, so without that it is plain ERM"
 
     cos_lambda = Hparam(1e-4, LogUniform(-5, 0))
     iters = Hparam(200, LogUniform(0, 4), warm_up=True)

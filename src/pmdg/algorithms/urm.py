@@ -19,6 +19,7 @@ class URM(Algorithm):
     """Makes features that a discriminator cannot tell from uniform noise."""
 
     paper = "Krishnamachari et al., TMLR 2024"
+    needs_images = "URM trains the backbone to fool a discriminator"
 
     urm_adv_lambda = Hparam(0.1, Uniform(0, 0.2))
     urm_generator_output = Hparam[Any]("tanh", Choice("tanh", "relu"), choices=("tanh", "relu", "sigmoid"))

@@ -28,6 +28,10 @@ class Algorithm(Method):
     from `outputs` and steps with `minimise` is the same for any number of ranks.
     """
 
+    needs_images: str | None = (
+        "This algorithm may use the images themselves. If it does not, set needs_images = None in its class"
+    )
+
     def __init__(
         self, problem: Problem, make_featurizer: MakeFeaturizer, context: Context, **hparams: Any
     ) -> None:

@@ -33,6 +33,8 @@ class Method(nn.Module):
     """With fewer domains it trains, but is not the method of its paper."""
     least_batch_size: ClassVar[int] = 1
     needs_linear_head: ClassVar[bool] = False
+    needs_images: str | None = None
+    """Why the method cannot train on the features of a frozen backbone, or None if it can."""
 
     lr = Hparam(5e-5, LogUniform(-5, -3.5), on={SMALL_DATASETS: (1e-3, LogUniform(-4.5, -2.5))}, above=0)
     weight_decay = Hparam(0.0, LogUniform(-6, -2), on={SMALL_DATASETS: (0.0, None)})

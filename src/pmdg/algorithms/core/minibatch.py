@@ -15,7 +15,7 @@ class Minibatch:
     """This rank's rows of every domain, one domain after the other."""
 
     images: Tensor
-    """N×3×S×S."""
+    """N×3×S×S, or N×F features if the backbone is frozen and they were computed beforehand."""
     targets: Tensor
     """Class probabilities, N×C."""
     sizes: tuple[int, ...]

@@ -60,6 +60,7 @@ class Minimiser(Algorithm):
         **hparams: Any,
     ) -> None:
         self._make_objective = lambda: objective(self.problem, **hparams)
+        self.needs_images = objective.needs_images
         common = {name: hparams[name] for name in declared(Method) if name in hparams}
         super().__init__(problem, make_featurizer, context, **common)
 
