@@ -137,6 +137,20 @@ def test_png_transparency_at_every_depth(depth, colour_type, row, transparent, e
     ]
 
 
+@pytest.mark.parametrize(
+    ("colour_type", "row", "transparent"),
+    [
+        (0, b"\x01\x20\x02\x30", [0x120]),
+        (2, b"\x01\x20" * 3 + b"\x02\x30" * 3, [0x120] * 3),
+        (4, b"\x01\x20\0\0\x02\x30\xff\xff", None),
+        (6, b"\x01\x20" * 3 + b"\0\0" + b"\x02\x30" * 3 + b"\xff\xff", None),
+    ],
+)
+def test_png_transparency_in_a_value_range(colour_type, row, transparent):
+    found = read_image(png(2, 1, 16, colour_type, [row], transparent), value_range=(0, 0xFF0))
+    assert found.tolist() == [[[255] * 3, [0x23] * 3]]
+
+
 @pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF", "MPO"])
 def test_animation_gives_its_first_frame(format):
     file = encode(GREY, format, save_all=True, append_images=[Image.fromarray(255 - GREY)])

@@ -18,7 +18,7 @@ WITHOUT_PMDG = """
 import runpy, sys
 sys.modules.update(pmdg=None, torch=None)
 sys.argv.pop(0)
-runpy.run_path(sys.argv[0])
+runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 

@@ -1,20 +1,93 @@
 """Any colour model, bit depth and transparency as 8-bit RGB."""
 
+import sys
 from contextlib import suppress
 from io import BytesIO
 
 import numpy as np
 from PIL import Image
+from PIL.ImageFile import ImageFile
+
+from pmdg.data.depth import Scaling, ValueRange, nominal_range, own_range, span_of, to_8_bits
 
 _PNG_DEPTH_BYTE = 24
 _TIFF_BITS_PER_SAMPLE, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
+_TIFF_PLANAR_CONFIGURATION, _SEPARATE_PLANES, _TIFF_GDAL_NO_DATA = 284, 2, 42113
+_OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+# Pillow keeps only the high byte of 16-bit colour. Told the wrong byte order, it keeps the low one.
+_LOW_BYTE_MODES = {
+    f"{bands};16{order}": f"{bands};16{other}"
+    for bands in ("RGB", "RGBA", "RGBX")
+    for order, other in _OTHER_BYTE_ORDER.items()
+}
+_GREY_AND_ALPHA = "LA;16B"
+
+
+def is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def is_deep_colour(image: ImageFile) -> bool:
+    """Whether an image that is not yet loaded has 16-bit channels whose low bytes can be read."""
+    if image.format not in ("PNG", "TIFF") or not image.tile:
+        return False
+    in_planes = getattr(image, "tag_v2", {}).get(_TIFF_PLANAR_CONFIGURATION) == _SEPARATE_PLANES
+    return not in_planes and _raw_mode(image.tile[0].args) in (*_LOW_BYTE_MODES, _GREY_AND_ALPHA)
+
+
+def aim_at_low_bytes(image: ImageFile) -> None:
+    """Makes a deep colour image that is not yet loaded decode the low byte of each value."""
+    for place, tile in enumerate(image.tile):
+        # Read as ARGB, the four bytes of grey and alpha put grey's low byte into the red channel.
+        mode = _LOW_BYTE_MODES.get(_raw_mode(tile.args), "ARGB")
+        image.tile[place] = tile._replace(
+            args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode
+        )
+
+
+def _raw_mode(arguments: tuple | str | None) -> str:
+    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+
+
+def deep_values(image: Image.Image, low_bytes: Image.Image | None, content: bytes) -> np.ndarray:
+    """H×W, or H×W×3 for colour."""
+    if low_bytes is None:
+        return np.asarray(image)
+    is_grey = image.format == "PNG" and not content[_PNG_DEPTH_BYTE + 1] & 2
+    channels = 0 if is_grey else slice(3)
+    return np.asarray(image)[..., channels].astype(np.uint16) << 8 | np.asarray(low_bytes)[..., channels]
+
+
+def reduce_depth(image: Image.Image, values: np.ndarray, scaling: Scaling) -> tuple[Image.Image, ValueRange]:
+    """A deep image with 8 bits a channel, and the span of its `values`."""
+    tags = getattr(image, "tag_v2", {})
+    if scaling is None:
+        value_range = nominal_range(values, _declared_bits(image))
+    else:
+        value_range = own_range(values) if isinstance(scaling, str) else scaling
+    levels = to_8_bits(values, value_range)
+    if tags.get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO:
+        levels = 255 - levels
+    if "transparency" in image.info:
+        levels[(np.atleast_3d(values) == image.info["transparency"]).all(2)] = 255
+    reduced = Image.fromarray(levels)
+    if image.mode == "RGBA":
+        reduced.putalpha(image.getchannel("A"))
+    missing = None
+    with suppress(KeyError, TypeError, ValueError):
+        missing = float(tags[_TIFF_GDAL_NO_DATA])
+    return reduced, span_of(values, missing)
+
+
+def _declared_bits(image: Image.Image) -> int | None:
+    if image.mode.startswith("I;16"):
+        return getattr(image, "tag_v2", {}).get(_TIFF_BITS_PER_SAMPLE, (16,))[0]
+    return 16 if image.format == "PPM" and image.mode == "I" else None
 
 
 def to_rgb(image: Image.Image, content: bytes) -> Image.Image:
-    """`image`, which was opened from `content`, with any transparency laid over white."""
-    if image.mode.startswith(("I", "F")):
-        image = _deep_grey_to_8_bits(image)
-    elif image.format == "PNG" and "transparency" in image.info:
+    """An 8-bit `image`, which was opened from `content`, with any transparency laid over white."""
+    if image.format == "PNG" and "transparency" in image.info:
         _rescale_transparent_colour(image, depth=content[_PNG_DEPTH_BYTE])
     elif image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _apply_profile(image)
@@ -24,28 +97,6 @@ def to_rgb(image: Image.Image, content: bytes) -> Image.Image:
         image = Image.new("RGB", layer.size, "white")
         image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _deep_grey_to_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which leaves most 16-bit pictures white."""
-    values = np.asarray(image)
-    tags = getattr(image, "tag_v2", {})
-    if image.mode.startswith("I;16"):
-        white = 2 ** tags.get(_TIFF_BITS_PER_SAMPLE, (16,))[0] - 1
-    elif image.format == "PPM" and image.mode == "I":
-        white = 2**16 - 1
-    else:
-        # Floats and 32-bit integers have no agreed range: take the smallest usual one that fits.
-        values = np.nan_to_num(values, posinf=0, neginf=0)
-        brightest = float(values.max())
-        white = next((top for top in (1, 2**8 - 1, 2**16 - 1) if brightest <= top * 1.1), brightest)
-    scaled = np.multiply(values, 255 / white, dtype=np.float32)
-    grey = np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
-    if tags.get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO:
-        grey = 255 - grey
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
 
 
 def _rescale_transparent_colour(image: Image.Image, depth: int) -> None:

@@ -13,7 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
-from pmdg.data.colour import to_rgb
+from pmdg.data import colour
+from pmdg.data.depth import Scaling, ValueRange, misfit
 from pmdg.errors import PmdgError, import_extra
 from pmdg.progress import say
 
@@ -28,6 +29,7 @@ if Image.MAX_IMAGE_PIXELS is not None:
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_TIFF_SUBFILE_TYPE, _REDUCED_COPY_OR_MASK = 254, 0b101
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -56,6 +58,9 @@ class Decoded(NamedTuple):
     pixels: np.ndarray
     truncated: bool
     rotated: bool
+    has_more_pages: bool
+    span: ValueRange | None
+    """The darkest and brightest values of a deep image."""
 
 
 def stored_side(image_size: int) -> int:
@@ -68,21 +73,41 @@ def stored_side(image_size: int) -> int:
 
 
 def read_image(
-    source: str | os.PathLike[str] | bytes | IO[bytes], short_side: int | None = None
+    source: str | os.PathLike[str] | bytes | IO[bytes],
+    short_side: int | None = None,
+    value_range: Scaling = None,
 ) -> np.ndarray:
-    """A path, bytes or open file as an upright uint8 H×W×3 array, with transparency laid over white.
+    """An image as an upright uint8 H×W×3 array, with transparency laid over white.
 
-    A larger image is reduced until its shorter side is `short_side`.
+    Parameters
+    ----------
+    source
+        A path, the bytes of a file, or a file opened in binary mode.
+    short_side
+        A larger image is reduced until its shorter side is this long.
+    value_range
+        The values of a deep image (16 or 32 bits, or floats) that become black and white. "per image" takes
+        the smallest usual bit depth that holds the image, and None the range of its number type.
+
+    Examples
+    --------
+    >>> pixels = pmdg.read_image("scan.tif", value_range=(0, 4095))
     """
+    if isinstance(value_range, tuple | list) and not value_range[0] < value_range[1]:
+        raise PmdgError(f"value_range must be (black, white), with black below white, not {value_range}.")
     if isinstance(source, str | os.PathLike):
         name, content = os.fspath(source), read_file(os.fspath(source))
     elif isinstance(source, bytes | bytearray | memoryview):
         name, content = "the image", bytes(source)
     else:
         name, content = str(getattr(source, "name", "the image")), source.read()
-    decoded = decode(content, name, short_side)
+    decoded = decode(content, name, short_side, value_range)
     if decoded.truncated:
         say(f"{name} is truncated; using the part that is there.")
+    if decoded.has_more_pages:
+        say(f"{name} has several pages or frames; using the first.")
+    if decoded.span and isinstance(value_range, tuple) and (fault := misfit(decoded.span, value_range)):
+        say(f"{name} {fault}.")
     return decoded.pixels
 
 
@@ -107,20 +132,20 @@ def looks_like_image(path: Path) -> bool:
     return True
 
 
-def decode(content: bytes, name: str, short_side: int | None) -> Decoded:
+def decode(content: bytes, name: str, short_side: int | None, scaling: Scaling = None) -> Decoded:
     try:
         try:
-            return _decode(content, short_side)
+            return _decode(content, short_side, scaling)
         except OSError as error:
             if not (content.startswith(_JPEG_START) and _is_truncation(error)):
                 raise
             # Given an end marker, libjpeg finishes the picture from the data that it has.
-            return _decode(content + _JPEG_END, short_side)._replace(truncated=True)
+            return _decode(content + _JPEG_END, short_side, scaling)._replace(truncated=True)
     except Exception as error:  # Damaged files make decoders raise nearly every type.
         raise UnreadableImage(name, _reason(error, content)) from error
 
 
-def _decode(content: bytes, short_side: int | None) -> Decoded:
+def _decode(content: bytes, short_side: int | None, scaling: Scaling) -> Decoded:
     image = _open(content)
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
@@ -133,15 +158,40 @@ def _decode(content: bytes, short_side: int | None) -> Decoded:
     with _huge_image_turn if image.width * image.height > _HUGE_PIXELS else nullcontext():
         # The TIFF and HEIC decoders turn the picture upright themselves.
         turned = _orientation(image) if image.format == "TIFF" else image.info.get("original_orientation")
+        low_bytes = _low_bytes(content) if scaling and colour.is_deep_colour(image) else None
         truncated = _load(image)
         transpose = _UPRIGHT.get(_orientation(image))
-        rgb = to_rgb(image, content)
+        if low_bytes or colour.is_deep_grey(image):
+            shallow, span = colour.reduce_depth(image, colour.deep_values(image, low_bytes, content), scaling)
+        else:
+            shallow, span = image, None
+        rgb = colour.to_rgb(shallow, content)
         if shrink:
             assert short_side is not None
             rgb = _shrink(rgb, short_side, region or (0, 0, *rgb.size))
         if transpose is not None:
             rgb = rgb.transpose(transpose)
-        return Decoded(np.array(rgb), truncated, rotated=transpose is not None or turned in _UPRIGHT)
+        rotated = transpose is not None or turned in _UPRIGHT
+        return Decoded(np.array(rgb), truncated, rotated, _has_more_pages(image), span)
+
+
+def _low_bytes(content: bytes) -> Image.Image:
+    image = _open(content)
+    colour.aim_at_low_bytes(image)
+    _load(image)
+    return image
+
+
+def _has_more_pages(image: Image.Image) -> bool:
+    """Previews do not count: a phone's extra JPEG frames, or a TIFF's smaller copies. May change `image`."""
+    with suppress(Exception):  # A damaged second page does not make the first unreadable.
+        if image.format == "MPO" or not getattr(image, "is_animated", False):
+            return False
+        if image.format != "TIFF":
+            return True
+        image.seek(1)
+        return not image.tag_v2.get(_TIFF_SUBFILE_TYPE, 0) & _REDUCED_COPY_OR_MASK  # type: ignore[attr-defined]
+    return False
 
 
 def _open(content: bytes) -> ImageFile:
@@ -202,6 +252,8 @@ def _reason(error: Exception, content: bytes) -> str:
         return "the file is empty."
     if content.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer; run `git lfs pull`."
+    if content[128:132] == b"DICM":
+        return "it is a DICOM file; convert it to 16-bit PNG or TIFF."
     if content.lstrip().startswith(b"<"):
         return "it is a web page or other markup, not an image."
     return "it is damaged, or not in a supported image format."

@@ -8,6 +8,7 @@ import numpy as np
 
 from pmdg.data.checked import CheckedDomain
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
+from pmdg.data.depth import PER_IMAGE, Scaling
 from pmdg.data.findings import Findings
 from pmdg.data.images import stored_side
 from pmdg.data.imageset import ImageSet
@@ -29,12 +30,13 @@ def load_labelled(
     classes: Sequence[str],
     image_size: int,
     columns: ColumnNames = USUAL_COLUMNS,
+    value_range: Scaling = PER_IMAGE,
 ) -> Labelled:
-    """Every domain of `data`, whole, for a model that knows `classes`."""
+    """Every domain of `data`, whole, for a model that knows `classes` and has this `framing.value_range`."""
     listing = open_listing(data, columns)
     sets = {}
     for name, domain in listing.domains.items():
-        checked = CheckedDomain(domain, stored_side(image_size))
+        checked = CheckedDomain(domain, stored_side(image_size)).scaled(value_range)
         sets[name] = usable(label(checked, classes, listing.findings))
     return Labelled(sets, listing.findings)
 

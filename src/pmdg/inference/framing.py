@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from pmdg.data import read_image, stored_side
+from pmdg.data.depth import PER_IMAGE, Scaling
 
 _IMAGENET_CROP_SHARE = 224 / 256
 
@@ -17,16 +18,18 @@ class Framing:
     crop_share: float | None = None
     """The share of the shorter side that a centre crop keeps. None squeezes in the whole image."""
     interpolation: str = "bilinear"
-    value_range: tuple[float, float] | None = None
-    """The values of a deep image that become black and white."""
+    value_range: Scaling = None
+    """How deep images become 8 bits, as `read_image` takes it. Models stored without one have None."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value_range, list):  # From JSON.
+            object.__setattr__(self, "value_range", tuple(self.value_range))
 
     @classmethod
-    def for_training(
-        cls, preprocessing: str, size: int, value_range: tuple[float, float] | None = None
-    ) -> "Framing":
-        return cls(
-            size, _IMAGENET_CROP_SHARE if preprocessing == "imagenet" else None, value_range=value_range
-        )
+    def for_training(cls, preprocessing: str, size: int, value_range: Scaling = None) -> "Framing":
+        """`value_range` is that of the sources, which have none if all their images have 8 bits."""
+        crop_share = _IMAGENET_CROP_SHARE if preprocessing == "imagenet" else None
+        return cls(size, crop_share, value_range=value_range or PER_IMAGE)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         height, width = pixels.shape[:2]
@@ -36,7 +39,7 @@ class Framing:
 
     def read(self, path: str | os.PathLike[str]) -> np.ndarray:
         """An image file, decoded as the training images were."""
-        return read_image(path, short_side=stored_side(self.size))
+        return read_image(path, stored_side(self.size), self.value_range)
 
     def _crop_box(self, width: int, height: int) -> tuple[float, float, float, float]:
         """What torchvision's Resize and CenterCrop would keep, so that only that part is resized."""
