@@ -106,13 +106,15 @@ class Bench:
 
 
 def one_pass(classifier: Classifier, batch: Minibatch) -> None:
-    torch.autograd.grad(cross_entropy(classifier(batch.images), batch.targets), list(classifier.parameters()))
+    torch.autograd.grad(
+        cross_entropy(classifier(batch.images), batch.soft_labels), list(classifier.parameters())
+    )
 
 
 def second_derivative(classifier: Classifier, batch: Minibatch) -> None:
     weights = list(classifier.parameters())
     for domain in batch.domains():
-        risk = cross_entropy(classifier(domain.images), domain.targets)
+        risk = cross_entropy(classifier(domain.images), domain.soft_labels)
         slopes = torch.autograd.grad(risk, weights, create_graph=True)
         torch.autograd.grad(slopes, weights, [slope.detach() for slope in slopes])
 

@@ -26,7 +26,7 @@ from pmdg import PseudoDomains, read_image
 from pmdg.data import find_images
 from pmdg.recipes import configure
 from pmdg.runtime.process import tune_process
-from pmdg.transforms.pictures import shared_fractals
+from pmdg.transforms.core.pictures import shared_fractals
 
 SIZE, BATCH = 224, 32
 WEIGHT_FREE = (

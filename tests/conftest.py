@@ -1,8 +1,8 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from outside_data import outside_data
 
 settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,8 +18,8 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared():
-    """Pictures and weights that belong to others, and so lie beside the checkout."""
-    folder = Path(__file__).parents[2] / "shared"
+    """Pictures and weights that belong to others, and so lie outside the repository."""
+    folder = outside_data()
     if not folder.is_dir():
-        pytest.skip("needs third-party pictures or weights in ../shared")
+        pytest.skip("needs third-party pictures or weights: see PMDG_TEST_DATA in CONTRIBUTING.md")
     return folder

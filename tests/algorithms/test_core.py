@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from pmdg import algorithms
 from pmdg.algorithms import Minibatch, Objective, Optimization, Outputs, Problem
 from pmdg.algorithms.core.distances import coral_distance, gaussian_kernel
-from pmdg.algorithms.core.draws import Draws
+from pmdg.algorithms.core.draws import StepDraws
 from pmdg.algorithms.core.optimizer import Optimizer
 from pmdg.algorithms.fishr import _gradient_variances
 from pmdg.algorithms.rsc import below_quantile
@@ -86,7 +86,7 @@ def test_each_optimizer_steps_as_torchs_own(rule, plain):
         optimizer.param_groups[0]["lr"] = schedule.learning_rate(0.1, step)
         assert algorithm.learning_rate == optimizer.param_groups[0]["lr"]
         algorithm.update(batch)
-        cross_entropy(model(batch.images), batch.targets).backward()
+        cross_entropy(model(batch.images), batch.soft_labels).backward()
         optimizer.step()
         optimizer.zero_grad()
     torch.testing.assert_close(algorithm.network.state_dict(), model.state_dict())
@@ -121,7 +121,7 @@ def test_dropout_follows_the_seed_and_the_step_and_spares_the_global_generator()
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=20), st.integers(0, 100))
 def test_draws_stay_within_classes(labels, step):
-    labels, draws = torch.tensor(labels), Draws(0, step)
+    labels, draws = torch.tensor(labels), StepDraws(0, step)
     partners = draws.permutation_within_classes("partners", labels)
     assert sorted(partners.tolist()) == list(range(len(labels))) and torch.equal(labels[partners], labels)
     counts = labels.bincount()
@@ -130,7 +130,7 @@ def test_draws_stay_within_classes(labels, step):
 
 
 def test_draws_reach_every_outcome():
-    draws = [Draws(0, step) for step in range(60)]
+    draws = [StepDraws(0, step) for step in range(60)]
     assert len({tuple(each.distinct_pairs("a", torch.tensor([3]))[0].tolist()) for each in draws}) == 6
     assert len({tuple(each.permutation_within_classes("a", torch.zeros(3)).tolist()) for each in draws}) == 6
     assert {each.below("a", (3,))[0] for each in draws} == {0, 1, 2}

@@ -39,7 +39,7 @@ def test_it_learns_a_toy_task_with_its_defaults(name):
     def accuracy():
         predicted = algorithm.classifier.eval()(unseen.images).argmax(1)
         algorithm.train()
-        return (predicted == unseen.targets.argmax(1)).float().mean()
+        return (predicted == unseen.soft_labels.argmax(1)).float().mean()
 
     assert accuracy() < 0.7
     while accuracy() < 0.95:
@@ -89,8 +89,8 @@ def test_an_update_never_reads_a_value_back_from_the_device(name):
     with torch.device("meta"):
         algorithm = build(name, every_phase(name), toy_featurizer(batch_norm=True), device="meta")
     rows = DOMAINS * BATCH_SIZE
-    images, targets = torch.empty(rows, 3, SIDE, SIDE), torch.empty(rows, CLASSES)
-    batch = Minibatch(images.to("meta"), targets.to("meta"), (BATCH_SIZE,) * DOMAINS)
+    images, soft_labels = torch.empty(rows, 3, SIDE, SIDE), torch.empty(rows, CLASSES)
+    batch = Minibatch(images.to("meta"), soft_labels.to("meta"), (BATCH_SIZE,) * DOMAINS)
     for algorithm.step in (1, 2):
         assert algorithm.update(batch)["loss"].is_meta
 
@@ -119,8 +119,8 @@ def test_identical_domains_stay_finite(name):
     algorithm = build(name, every_phase(name) | {"resnet_dropout": 0})
     for step in range(4):
         one = toy_batch(step, domains=1)
-        images, targets = one.images.repeat(DOMAINS, 1, 1, 1), one.targets.repeat(DOMAINS, 1)
-        algorithm.update(Minibatch(images, targets, one.sizes * DOMAINS))
+        images, soft_labels = one.images.repeat(DOMAINS, 1, 1, 1), one.soft_labels.repeat(DOMAINS, 1)
+        algorithm.update(Minibatch(images, soft_labels, one.sizes * DOMAINS))
     assert all(value.isfinite().all() for value in algorithm.state_dict().values())
 
 

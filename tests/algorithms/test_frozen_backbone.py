@@ -33,7 +33,7 @@ def trained(name, featurizer, prepare=torch.clone, **hparams):
     algorithm = build(name, every_phase(name) | hparams, lambda: featurizer)
     for step in range(6):
         batch = toy_batch(step, mixed=True)
-        algorithm.update(replace(batch, images=prepare(batch.images), targets=batch.targets.double()))
+        algorithm.update(replace(batch, images=prepare(batch.images), soft_labels=batch.soft_labels.double()))
     return algorithm.classifier.eval()
 
 

@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn.functional import one_hot
 
 from pmdg.algorithms import Context, Minibatch, Problem, build_algorithm, resolve_hparams
-from pmdg.algorithms.core.draws import Draws
+from pmdg.algorithms.core.draws import StepDraws
 from pmdg.algorithms.swad import Swad
 
 ORACLES = Path(os.environ.get("PMDG_ALGORITHM_ORACLES") or Path(__file__).parents[1] / "oracles/algorithms")
@@ -43,7 +43,7 @@ def tensors(name):
 
 
 @dataclass(frozen=True)
-class RecordedDraws(Draws):
+class RecordedDraws(StepDraws):
     recorded: dict
 
     def order(self, name, count):
@@ -78,8 +78,8 @@ def minibatch(oracle, case, step):
     domains = [f"{case['batches']}.step{step}.domain{k}" for k in range(case["num_domains"])]
     images = [tensors("batches")[f"{domain}.x"] for domain in domains]
     labels = torch.cat([tensors("batches")[f"{domain}.y"] for domain in domains])
-    targets = labels if labels.ndim == 2 else one_hot(labels.long(), oracle["num_classes"])
-    return Minibatch(torch.cat(images).double(), targets.double(), tuple(map(len, images)))
+    soft_labels = labels if labels.ndim == 2 else one_hot(labels.long(), oracle["num_classes"])
+    return Minibatch(torch.cat(images).double(), soft_labels.double(), tuple(map(len, images)))
 
 
 def build(oracle, case):

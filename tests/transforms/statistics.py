@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from outside_data import outside_data
 
 ORACLES = Path(__file__).parents[1] / "oracles" / "transforms"
 IMAGE_NAMES = ("photo", "art_painting", "sketch", "synthetic")
@@ -16,8 +17,8 @@ DRAWS = 250
 
 @cache
 def oracle_images():
-    """All four uint8 images where PACS's three lie beside the checkout, else the synthetic one."""
-    with_pacs = Path(__file__).parents[3] / "shared" / "oracles" / "transforms" / "inputs.npz"
+    """All four uint8 images if the outside data has PACS's three, else the synthetic one."""
+    with_pacs = outside_data() / "oracles" / "transforms" / "inputs.npz"
     return dict(np.load(with_pacs if with_pacs.exists() else ORACLES / "inputs.npz"))
 
 

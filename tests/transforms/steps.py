@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmdg.transforms.chains import Plan
+from pmdg.transforms.core.chains import DrawnChains
 from pmdg.transforms.kernels.chains import STEP
 from pmdg.transforms.kernels.pixels import byte_rows, pack
 
@@ -19,7 +19,7 @@ def make_steps(*steps):
 def run_steps(image, *steps, picture=None, corner=(0, 0)):
     pictures = None if picture is None else {0: (byte_rows(picture), np.array(corner))}
     out = np.full((1, *image.shape), np.nan, np.float32)
-    Plan(make_steps(*steps), pictures=pictures).run(pack(image)[None], out)
+    DrawnChains(make_steps(*steps), pictures=pictures).run(pack(image)[None], out)
     return as_bytes(out[0])
 
 

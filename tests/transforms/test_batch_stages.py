@@ -9,9 +9,9 @@ from transforms.statistics import failing_features
 
 from pmdg.errors import PmdgError
 from pmdg.transforms.base import Mixture, Rows
-from pmdg.transforms.fourier import AmplitudeMix, mix_amplitudes
-from pmdg.transforms.label_mixing import CutMix, MixUp
-from pmdg.transforms.randconv import ProRandConv, RandConv, _convolve_3x3, _warp_in_place
+from pmdg.transforms.methods.fourier import AmplitudeMix, mix_amplitudes
+from pmdg.transforms.methods.label_mixing import CutMix, MixUp
+from pmdg.transforms.methods.randconv import ProRandConv, RandConv, _convolve_3x3, _warp_in_place
 
 
 def apply(transform, images, seed=0):

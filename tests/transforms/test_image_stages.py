@@ -9,12 +9,12 @@ from transforms.steps import as_bytes, noise
 from pmdg import PseudoDomains
 from pmdg.registry import TRANSFORMS
 from pmdg.settings import build
-from pmdg.transforms.draws import Draws
-from pmdg.transforms.ipmix import IPMix
+from pmdg.transforms.core.draws import RowDraws
 from pmdg.transforms.kernels.chains import Mixer, Operation
-from pmdg.transforms.pixmix import PixMix
-from pmdg.transforms.sketch import Sketch
-from pmdg.transforms.toon import Toon
+from pmdg.transforms.methods.ipmix import IPMix
+from pmdg.transforms.methods.pixmix import PixMix
+from pmdg.transforms.methods.sketch import Sketch
+from pmdg.transforms.methods.toon import Toon
 
 STRONGEST = {
     "IM": {"severity": 10, "extra_operations": True, "chains": 5, "depth": 6},
@@ -60,7 +60,7 @@ def test_each_image_and_each_repeat_has_its_own_draws_and_the_shared_image_is_un
 
 
 def plan_of(transform, side):
-    return transform.draw(Draws(np.random.default_rng(0), 300), side, side)
+    return transform.draw(RowDraws(np.random.default_rng(0), 300), side, side)
 
 
 @pytest.mark.parametrize(("extra", "choices"), [(False, 9), (True, 14)])

@@ -13,12 +13,12 @@ from torchvision.transforms.autoaugment import _apply_op
 from transforms.steps import difference, noise, run_steps, whole
 
 from pmdg.transforms.augmentation import AUGMENTATIONS
-from pmdg.transforms.draws import Draws
+from pmdg.transforms.core.draws import RowDraws
 from pmdg.transforms.kernels import colour
 from pmdg.transforms.kernels.chains import Mixer, Operation
 from pmdg.transforms.kernels.pixels import byte_rows, pack, unpack
 from pmdg.transforms.kernels.resize import resized_crop
-from pmdg.transforms.randaugment import RandAugment, TrivialAugment
+from pmdg.transforms.methods.randaugment import RandAugment, TrivialAugment
 
 sides = st.integers(1, 70)
 # Not square, and with a narrow range of tones, which gives autocontrast and equalize work to do.
@@ -52,7 +52,7 @@ def test_crops_are_distributed_as_torchvisions(name, least_area, width, height):
         transforms.RandomResizedCrop.get_params(image, (least_area, 1), (3 / 4, 4 / 3)) for _ in range(count)
     ]
     ours = AUGMENTATIONS[name].draw_boxes(
-        np.tile([width, height], (count, 1)), Draws(np.random.default_rng(0), count)
+        np.tile([width, height], (count, 1)), RowDraws(np.random.default_rng(0), count)
     )
     assert (ours[:, :2] + ours[:, 2:] <= [width, height]).all()
     for own, other in zip(ours.T, np.array(theirs).T[[1, 0, 3, 2]], strict=True):

@@ -7,9 +7,10 @@ from transforms.statistics import ORACLES, failing_features
 from transforms.steps import run_steps, whole
 
 from pmdg import PseudoDomains
-from pmdg.transforms.augmix import AugMix, common_operations
-from pmdg.transforms.ipmix import IPMix
+from pmdg.transforms.core.levels import common_operations
 from pmdg.transforms.kernels.chains import Mixer, Operation
+from pmdg.transforms.methods.augmix import AugMix
+from pmdg.transforms.methods.ipmix import IPMix
 
 OPERATIONS = dict(np.load(ORACLES / "ops.npz"))
 IMAGE, PARTNER = OPERATIONS.pop("input"), OPERATIONS.pop("partner")

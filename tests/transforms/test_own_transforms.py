@@ -14,8 +14,8 @@ from transforms.steps import noise
 from pmdg import PmdgError, PseudoDomains
 from pmdg.registry import TRANSFORMS
 from pmdg.transforms import Transform
-from pmdg.transforms.augmix import AugMix
 from pmdg.transforms.catalogue import describe
+from pmdg.transforms.methods.augmix import AugMix
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "transforms.md").read_text(encoding="utf-8")
 IMAGES, LABELS = [noise(16, 16)] * 4, [0] * 4

@@ -4,10 +4,10 @@ from PIL import Image
 from transforms.steps import noise
 
 from pmdg import PmdgError, PseudoDomains
-from pmdg.transforms import pictures
-from pmdg.transforms.fractals import fractal
-from pmdg.transforms.ipmix import IPMix
-from pmdg.transforms.pictures import Fractals, PictureFolder
+from pmdg.transforms.core import pictures
+from pmdg.transforms.core.fractals import fractal
+from pmdg.transforms.core.pictures import Fractals, PictureFolder
+from pmdg.transforms.methods.ipmix import IPMix
 
 
 def test_fractals_are_varied_and_repeatable():

@@ -8,7 +8,7 @@ from http_server import Resource, serve
 from PIL import Image
 
 from pmdg.errors import PmdgError
-from pmdg.transforms import styles
+from pmdg.transforms.networks import styles
 
 
 def jpeg(level):

@@ -65,7 +65,7 @@ class ADRMX(DomainGame):
 
         weighted = {
             "loss_clf_int": (1, out.cross_entropy),
-            "loss_clf_fin": (1, cross_entropy(self.invariant_head(invariant), out.targets)),
+            "loss_clf_fin": (1, cross_entropy(self.invariant_head(invariant), out.soft_labels)),
             "loss_dmn": (self.dclf_lambda, cross_entropy(self.domain_head(specific), out.domains)),
             "loss_remixed": (self.rmxd_lambda, _remix_loss(out, invariant, specific)),
             "loss_cnt_int": (self.cnt_lambda, _contrastive_loss(out.features, out.labels)),
@@ -89,7 +89,7 @@ def _remix_loss(out: Outputs, invariant: Tensor, specific: Tensor) -> Tensor:
     places = (counts.cumsum(0) - counts)[:, None] + out.draws.distinct_pairs("pair", counts)
     first, second = out.labels.argsort(stable=True)[places.clamp_max(len(invariant) - 1)].T
     losses = cross_entropy(
-        out.head(invariant[first] + specific[second]), out.targets[first], reduction="none"
+        out.head(invariant[first] + specific[second]), out.soft_labels[first], reduction="none"
     )
     return (losses * (counts >= 2)).mean()
 

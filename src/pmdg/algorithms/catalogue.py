@@ -5,7 +5,7 @@ from typing import Any
 
 from pmdg.algorithms.build import load_method
 from pmdg.algorithms.core.hparams import declared
-from pmdg.algorithms.core.method import Method
+from pmdg.algorithms.core.method import TrainingMethod
 from pmdg.algorithms.core.objective import Objective
 
 
@@ -23,7 +23,7 @@ def describe(name: str) -> dict[str, Any]:
 
 
 def describe_hparams(cls: type) -> list[dict[str, Any]]:
-    common = declared(Method)
+    common = declared(TrainingMethod)
     return [
         {
             "name": name,

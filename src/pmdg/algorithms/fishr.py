@@ -43,7 +43,7 @@ def _gradient_variances(out: Outputs) -> Tensor:
             inputs.append(pad(before, (0, 1), value=1))  # The bias is the weight of a constant input.
             outputs.append(rows)
     errors = torch.autograd.grad(
-        cross_entropy(rows, out.targets, reduction="sum"), outputs, create_graph=True
+        cross_entropy(rows, out.soft_labels, reduction="sum"), outputs, create_graph=True
     )
     layers = [
         torch.stack(

@@ -26,6 +26,6 @@ class IRM(Objective):
 
 def irm_penalty(out: Outputs) -> Tensor:
     """The squared slope of each risk in a scale on the logits, estimated without bias from two halves."""
-    probabilities = out.logits.softmax(1) * out.targets.sum(1, keepdim=True)
-    slopes = ((probabilities - out.targets) * out.logits).sum(1)
+    probabilities = out.logits.softmax(1) * out.soft_labels.sum(1, keepdim=True)
+    slopes = ((probabilities - out.soft_labels) * out.logits).sum(1)
     return torch.stack([rows[0::2].mean() * rows[1::2].mean() for rows in out.by_domain(slopes)]).mean()

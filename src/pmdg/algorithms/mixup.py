@@ -20,7 +20,9 @@ class Mixup(Algorithm):
         risks = []
         for first, second, share in zip(order, [*order[1:], order[0]], shares, strict=True):
             a, b = batch.pair(first, second)
-            blend = Minibatch(b.images.lerp(a.images, share), b.targets.lerp(a.targets, share), a.sizes)
+            blend = Minibatch(
+                b.images.lerp(a.images, share), b.soft_labels.lerp(a.soft_labels, share), a.sizes
+            )
             risks.append(self.outputs(blend).cross_entropy)
         loss = torch.stack(risks).mean()
         self.minimise(loss, self.optimizer)

@@ -34,6 +34,6 @@ class MTL(Algorithm):
 
         per_row = torch.cat([each.expand(size, -1) for each, size in zip(embeddings, sizes, strict=True)])
         logits = self.network.head(torch.cat([features, per_row], dim=1))
-        loss = Outputs(features, logits, self.targets(batch), sizes).risks.sum()
+        loss = Outputs(features, logits, self.soft_labels(batch), sizes).risks.sum()
         self.minimise(loss, self.optimizer)
         return {"loss": loss}

@@ -27,7 +27,7 @@ class RSC(Objective):
             kept = below_quantile(reliance, 1 - self.rsc_f_drop_factor)
             harm = true_class(out.logits.softmax(1) - out.head(features * kept).softmax(1))
             spared = below_quantile(harm, 1 - self.rsc_b_drop_factor)
-        return Loss(cross_entropy(out.head(out.features * (kept | spared[:, None])), out.targets))
+        return Loss(cross_entropy(out.head(out.features * (kept | spared[:, None])), out.soft_labels))
 
 
 def below_quantile(values: Tensor, quantile: float) -> Tensor:

@@ -26,16 +26,16 @@ class SagNet(Algorithm):
         self.style_optimizer = self.add_optimizer(self.style_head)
 
     def train_step(self, batch: Minibatch) -> Logs:
-        targets = self.targets(batch)
+        soft_labels = self.soft_labels(batch)
         restyled = self.with_other_style(self.featurize(batch))
-        content_loss = cross_entropy(self.network.head(restyled), targets)
+        content_loss = cross_entropy(self.network.head(restyled), soft_labels)
         self.minimise(content_loss, self.featurizer_optimizer, self.head_optimizer)
 
         # The featurizer does not change between the next two phases, so one pass serves both.
         with statistics_repeated(self.network, times=2):
             features = self.featurize(batch)
             style_logits = self.style_head(self.with_other_content(features.detach(), "perm_style"))
-            style_loss = cross_entropy(style_logits, targets)
+            style_loss = cross_entropy(style_logits, soft_labels)
             self.minimise(style_loss, self.style_optimizer)
 
             style_logits = self.style_head(self.with_other_content(features, "perm_adversary"))

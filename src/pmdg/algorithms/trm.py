@@ -55,22 +55,24 @@ class TRM(Objective):
         weight, bias = (parameter.detach() for parameter in self.domain_heads[domain].parameters())
         if self.problem.class_balanced:
             weight.copy_(out.head.get_parameter("weight").detach())
-        _fit(weight, bias, out.by_domain(out.features)[domain].detach(), out.by_domain(out.targets)[domain])
+        _fit(
+            weight, bias, out.by_domain(out.features)[domain].detach(), out.by_domain(out.soft_labels)[domain]
+        )
 
         weight.requires_grad_()
         risks = out.domain_means(
-            cross_entropy(linear(out.features, weight, bias), out.targets, reduction="none")
+            cross_entropy(linear(out.features, weight, bias), out.soft_labels, reduction="none")
         )
         (others_slope,) = torch.autograd.grad(importance @ risks, weight, retain_graph=True)
         (own_slope,) = torch.autograd.grad(risks[domain], weight, create_graph=True)
         return risks, (_inverse_hessian_product(others_slope, own_slope, weight) * own_slope).sum()
 
 
-def _fit(weight: Tensor, bias: Tensor, features: Tensor, targets: Tensor) -> None:
+def _fit(weight: Tensor, bias: Tensor, features: Tensor, soft_labels: Tensor) -> None:
     """Plain gradient descent on the cross-entropy of a linear head."""
-    rate, total = _FITTING_RATE / len(features), targets.sum(1, keepdim=True)
+    rate, total = _FITTING_RATE / len(features), soft_labels.sum(1, keepdim=True)
     for _ in range(_FITTING_STEPS):
-        errors = linear(features, weight, bias).softmax(1) * total - targets
+        errors = linear(features, weight, bias).softmax(1) * total - soft_labels
         weight.addmm_(errors.T, features, alpha=-rate)
         bias.sub_(errors.sum(0), alpha=rate)
 

@@ -63,7 +63,7 @@ def get(name: str, /) -> None:
 
     name = match_name(name, [*KNOWN_DATASETS, "styles"], "dataset")
     if name == "styles":
-        from pmdg.transforms.styles import download_styles
+        from pmdg.transforms.networks.styles import download_styles
 
         print(f"The style images are in {download_styles()}")
         return

@@ -58,9 +58,14 @@ def preview(
     config = configure(recipe, **{name: value for name, value in given.items() if value is not None})
     augmentation = match_name(augmentation, ["both", "none", "default"], "augmentation")
 
-    from pmdg.transforms.preview import Augmentation, choose_pictures, preview_grid, pseudo_domains_at_hand
+    from pmdg.transforms.preview import (
+        AugmentationName,
+        choose_pictures,
+        preview_grid,
+        pseudo_domains_at_hand,
+    )
 
-    augmentations: list[Augmentation] = [] if augmentation == "default" else ["none"]
+    augmentations: list[AugmentationName] = [] if augmentation == "default" else ["none"]
     if augmentation != "none" and config.preprocessing not in augmentations:
         augmentations.append(config.preprocessing)
     pictures = choose_pictures(paths, count, config.seed, config.image_size)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pmdg.transforms.draws import Draws
+from pmdg.transforms.core.draws import RowDraws
 from pmdg.transforms.kernels import colour
 from pmdg.transforms.kernels.pixels import byte_rows
 from pmdg.transforms.kernels.resize import resized_crop
@@ -44,7 +44,7 @@ class Augmentation:
             grey_probability=amount(grey, self.grey_probability, _GREY_PROBABILITY),
         )
 
-    def __call__(self, images: Sequence[np.ndarray], size: int, draws: Draws) -> np.ndarray:
+    def __call__(self, images: Sequence[np.ndarray], size: int, draws: RowDraws) -> np.ndarray:
         """Packed pixels, B×S×S."""
         boxes = self.draw_boxes(np.array([image.shape[1::-1] for image in images]), draws)
         flips = draws.coin(self.flip_probability).tolist()
@@ -60,7 +60,7 @@ class Augmentation:
             colour.jitter(pixels.reshape(len(images), -1), draws.permutation(4), amounts, to_grey)
         return pixels
 
-    def draw_boxes(self, sizes: np.ndarray, draws: Draws) -> np.ndarray:
+    def draw_boxes(self, sizes: np.ndarray, draws: RowDraws) -> np.ndarray:
         """Left, top, width and height for images whose `sizes` are B×2: width and height."""
         boxes = np.zeros((len(sizes), 4), np.int64)
         if self.least_area is None:

@@ -16,11 +16,11 @@ from pmdg.progress import say
 from pmdg.registry import TRANSFORMS
 from pmdg.runtime.random import stream
 from pmdg.transforms.catalogue import as_transform, title_of
-from pmdg.transforms.fractals import fractal
+from pmdg.transforms.core.fractals import fractal
 from pmdg.transforms.networks.frozen import NetworkTransform
 from pmdg.transforms.pseudo_domains import PseudoDomains
 
-Augmentation = Literal["none", "domainbed", "imagenet"]
+AugmentationName = Literal["none", "domainbed", "imagenet"]
 Settings = Mapping[str, Mapping[str, Any]]
 
 _HEADINGS = {
@@ -93,7 +93,7 @@ def preview_grid(
     pictures: Sequence[np.ndarray],
     pseudo_domains: str,
     *,
-    augmentations: Sequence[Augmentation],
+    augmentations: Sequence[AugmentationName],
     settings: Settings,
     size: int,
     seed: int,

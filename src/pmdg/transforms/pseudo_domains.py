@@ -16,10 +16,10 @@ from pmdg.runtime.ranks import Ranks
 from pmdg.settings import convert
 from pmdg.transforms.augmentation import AUGMENTATIONS
 from pmdg.transforms.base import Transform
-from pmdg.transforms.batch_stage import run_batch_stage
 from pmdg.transforms.catalogue import as_transform, title_of
-from pmdg.transforms.draws import Draws
-from pmdg.transforms.image_stage import run_image_stage, runs_in_kernels
+from pmdg.transforms.core.batch_stage import run_batch_stage
+from pmdg.transforms.core.draws import RowDraws
+from pmdg.transforms.core.image_stage import run_image_stage, runs_in_kernels
 from pmdg.transforms.kernels.compiler import announcing_compilation
 
 _ONE_PROCESS = Ranks()
@@ -108,8 +108,8 @@ class PseudoDomains:
         if out.shape != shape or out.dtype != np.float32 or not out.flags.c_contiguous:
             raise PmdgError(f"out must be a contiguous float32 array of shape {shape}.")
 
-        def draws(purpose: str, domain: int) -> Draws:
-            return Draws(stream(self.seed, purpose, step, source, domain), rows, first_row)
+        def draws(purpose: str, domain: int) -> RowDraws:
+            return RowDraws(stream(self.seed, purpose, step, source, domain), rows, first_row)
 
         for domain, transform in enumerate(self.transforms):
             if domain < len(images):
@@ -142,7 +142,7 @@ class PseudoDomains:
         distinct = {id(transform): transform for transform in self.transforms}.values()
         for transform in distinct:
             transform.prepare()
-        draws, size = Draws(np.random.default_rng(0), 1), self.image_size
+        draws, size = RowDraws(np.random.default_rng(0), 1), self.image_size
         blank = self._augmentation([np.zeros((1, 1, 3), np.uint8)], size, draws)
         for transform in filter(runs_in_kernels, distinct):
             run_image_stage(transform, blank, draws, np.empty((1, size, size, 3), np.float32))

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from pmdg.algorithms.core.context import Context
-from pmdg.algorithms.core.draws import Draws
-from pmdg.algorithms.core.method import Method, Problem
+from pmdg.algorithms.core.draws import StepDraws
+from pmdg.algorithms.core.method import Problem, TrainingMethod
 from pmdg.algorithms.core.minibatch import Minibatch
 from pmdg.algorithms.core.optimizer import Optimizer, Rule
 from pmdg.algorithms.core.outputs import Outputs
@@ -21,7 +21,7 @@ Logs = dict[str, Tensor]
 Gradients = list[Tensor | None]
 
 
-class Algorithm(Method):
+class Algorithm(TrainingMethod):
     """A subclass writes `train_step`, and `setup` if it needs more than one optimiser for `network`.
 
     Whatever it keeps in submodules, buffers and `add_optimizer` is saved and resumed. Whatever it computes
@@ -101,7 +101,7 @@ class Algorithm(Method):
     # What a subclass builds on
 
     @property
-    def draws(self) -> Draws:
+    def draws(self) -> StepDraws:
         return self.context.draws(self.step)
 
     def add_optimizer(
@@ -150,10 +150,10 @@ class Algorithm(Method):
     def outputs_from(self, batch: Minibatch, features: Tensor) -> Outputs:
         """Takes the result of `featurize` through dropout and the head."""
         features, head = self.network.activation(self.dropout(features)), self.network.head
-        return Outputs(features, head(features), self.targets(batch), self.sizes(batch), self.draws, head)
+        return Outputs(features, head(features), self.soft_labels(batch), self.sizes(batch), self.draws, head)
 
-    def targets(self, batch: Minibatch) -> Tensor:
-        return self.gather(batch, batch.targets)
+    def soft_labels(self, batch: Minibatch) -> Tensor:
+        return self.gather(batch, batch.soft_labels)
 
     def sizes(self, batch: Minibatch) -> tuple[int, ...]:
         return tuple(size * self.context.ranks.count for size in batch.sizes)

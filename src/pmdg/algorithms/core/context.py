@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from pmdg.algorithms.core.draws import Draws
+from pmdg.algorithms.core.draws import StepDraws
 from pmdg.algorithms.core.optimizer import Optimization
 from pmdg.runtime.random import stream
 from pmdg.runtime.ranks import Ranks
@@ -23,8 +23,8 @@ class Context:
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", torch.device(self.device))
 
-    def draws(self, step: int) -> Draws:
-        return Draws(self.seed, step)
+    def draws(self, step: int) -> StepDraws:
+        return StepDraws(self.seed, step)
 
     @contextmanager
     def seeded_dropout(self, step: int) -> Iterator[None]:

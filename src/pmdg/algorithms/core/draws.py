@@ -10,7 +10,7 @@ from pmdg.runtime.random import stream
 
 
 @dataclass(frozen=True)
-class Draws:
+class StepDraws:
     """Each draw depends on the seed, the step and its name alone, so every rank gets the same.
 
     Draws that steer Python come back as lists. The others land on the device of the tensor given.
@@ -30,10 +30,10 @@ class Draws:
         return self._stream(name).integers(np.array(limits)).tolist()
 
     def uniform(self, name: str, like: Tensor) -> Tensor:
-        return _beside(self._stream(name).random(like.shape, dtype=np.float32), like).to(like.dtype)
+        return _on_device_of(self._stream(name).random(like.shape, dtype=np.float32), like).to(like.dtype)
 
     def permutation(self, name: str, rows: Tensor) -> Tensor:
-        return _beside(self._stream(name).permutation(len(rows)), rows)
+        return _on_device_of(self._stream(name).permutation(len(rows)), rows)
 
     def permutation_within_classes(self, name: str, labels: Tensor) -> Tensor:
         shuffle = self.permutation(name, labels)
@@ -42,7 +42,7 @@ class Draws:
 
     def distinct_pairs(self, name: str, counts: Tensor) -> Tensor:
         """Two different numbers below each count, as a row. Counts below 2 give zeros."""
-        first, offset = _beside(self._stream(name).integers(2**62, size=(2, len(counts))), counts)
+        first, offset = _on_device_of(self._stream(name).integers(2**62, size=(2, len(counts))), counts)
         limits = counts.clamp_min(1)
         first = first % limits
         second = (first + 1 + offset % (counts - 1).clamp_min(1)) % limits
@@ -52,6 +52,6 @@ class Draws:
         return stream(self.seed, f"algorithm {name}", self.step)
 
 
-def _beside(values: np.ndarray, tensor: Tensor) -> Tensor:
+def _on_device_of(values: np.ndarray, tensor: Tensor) -> Tensor:
     # Only a copy to CUDA may outlive its source; it spares the host from waiting for the device.
     return torch.from_numpy(values).to(tensor.device, non_blocking=tensor.is_cuda)

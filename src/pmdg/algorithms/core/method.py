@@ -23,7 +23,7 @@ class Problem:
     """The memory of the device, where it is known. `build_algorithm` fills it in."""
 
 
-class Method(nn.Module):
+class TrainingMethod(nn.Module):
     """The first line of a subclass's docstring is its summary in `pmdg list algorithms`."""
 
     paper: ClassVar[str] = ""

@@ -16,7 +16,7 @@ class Minibatch:
 
     images: Tensor
     """N×3×S×S, or N×F features if the backbone is frozen and they were computed beforehand."""
-    targets: Tensor
+    soft_labels: Tensor
     """Class probabilities, N×C."""
     sizes: tuple[int, ...]
     """The number of rows of each domain."""
@@ -24,13 +24,18 @@ class Minibatch:
     @classmethod
     def from_batch(cls, batch: Batch, num_classes: int) -> Self:
         num_domains, size = batch.labels.shape
-        targets = batch.soft_labels(num_classes).flatten(0, 1)
-        return cls(batch.images.flatten(0, 1), targets, (size,) * num_domains)
+        soft_labels = batch.soft_labels(num_classes).flatten(0, 1)
+        return cls(batch.images.flatten(0, 1), soft_labels, (size,) * num_domains)
+
+    @property
+    def targets(self) -> Tensor:
+        """Another name for `soft_labels`."""
+        return self.soft_labels
 
     def domain(self, index: int, rows: int | None = None) -> Self:
         """One domain alone, or its first `rows`."""
         start, size = sum(self.sizes[:index]), rows or self.sizes[index]
-        return type(self)(self.images[start : start + size], self.targets[start : start + size], (size,))
+        return type(self)(self.images[start : start + size], self.soft_labels[start : start + size], (size,))
 
     def domains(self) -> list[Self]:
         return [self.domain(index) for index in range(len(self.sizes))]

@@ -9,7 +9,7 @@ from torch import Tensor
 from pmdg.algorithms.core.algorithm import Algorithm, Logs
 from pmdg.algorithms.core.context import Context
 from pmdg.algorithms.core.hparams import declared
-from pmdg.algorithms.core.method import Method, Problem
+from pmdg.algorithms.core.method import Problem, TrainingMethod
 from pmdg.algorithms.core.minibatch import Minibatch
 from pmdg.algorithms.core.outputs import Outputs
 from pmdg.models.batch_norm import statistics_repeated
@@ -24,7 +24,7 @@ class Loss:
         self.logs: Logs = {name: term.detach() for name, term in {"loss": value, **logs}.items()}
 
 
-class Objective(Method):
+class Objective(TrainingMethod):
     """A module from `Outputs` to a `Loss`, for any training loop. Only one with state needs a `problem`."""
 
     separate_passes: ClassVar[bool] = False
@@ -61,7 +61,7 @@ class Minimiser(Algorithm):
     ) -> None:
         self._make_objective = lambda: objective(self.problem, **hparams)
         self.needs_images = objective.needs_images
-        common = {name: hparams[name] for name in declared(Method) if name in hparams}
+        common = {name: hparams[name] for name in declared(TrainingMethod) if name in hparams}
         super().__init__(problem, make_featurizer, context, **common)
 
     def setup(self) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from pmdg.algorithms.core.draws import Draws
+from pmdg.algorithms.core.draws import StepDraws
 from pmdg.errors import PmdgError
 
 
@@ -20,11 +20,11 @@ class Outputs:
     """N×F."""
     logits: Tensor
     """N×C."""
-    targets: Tensor
+    soft_labels: Tensor
     """Class probabilities, N×C."""
     sizes: tuple[int, ...]
     """The number of rows of each of the K domains."""
-    draws: Draws = field(default=Draws(seed=0, step=0))
+    draws: StepDraws = field(default=StepDraws(seed=0, step=0))
     optional_head: nn.Module | None = None
 
     @classmethod
@@ -43,10 +43,17 @@ class Outputs:
             shapes = ", ".join("×".join(map(str, tensor.shape)) for tensor in (features, logits, labels))
             raise PmdgError(f"Expected features K×B×F, logits K×B×C and labels K×B, not {shapes}.")
         num_domains, size, num_classes = logits.shape
-        targets = labels if labels.ndim == 3 else one_hot(labels, num_classes)
+        soft_labels = labels if labels.ndim == 3 else one_hot(labels, num_classes)
         dtype = torch.promote_types(logits.dtype, torch.float32)
-        features, logits, targets = (rows.flatten(0, 1).to(dtype) for rows in (features, logits, targets))
-        return cls(features, logits, targets, (size,) * num_domains, Draws(seed, step), head)
+        features, logits, soft_labels = (
+            rows.flatten(0, 1).to(dtype) for rows in (features, logits, soft_labels)
+        )
+        return cls(features, logits, soft_labels, (size,) * num_domains, StepDraws(seed, step), head)
+
+    @property
+    def targets(self) -> Tensor:
+        """Another name for `soft_labels`."""
+        return self.soft_labels
 
     @property
     def step(self) -> int:
@@ -63,12 +70,12 @@ class Outputs:
     @cached_property
     def labels(self) -> Tensor:
         """Each row's class; for a mixture, the heavier one."""
-        return self.targets.argmax(1)
+        return self.soft_labels.argmax(1)
 
     @cached_property
     def class_members(self) -> Tensor:
         """N×C, true where the row has that label."""
-        return self.labels[:, None] == torch.arange(self.targets.shape[1], device=self.labels.device)
+        return self.labels[:, None] == torch.arange(self.soft_labels.shape[1], device=self.labels.device)
 
     @cached_property
     def domains(self) -> Tensor:
@@ -77,7 +84,7 @@ class Outputs:
 
     @cached_property
     def row_losses(self) -> Tensor:
-        return cross_entropy(self.logits, self.targets, reduction="none")
+        return cross_entropy(self.logits, self.soft_labels, reduction="none")
 
     @cached_property
     def cross_entropy(self) -> Tensor:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from pmdg.transforms.base import Rows
-from pmdg.transforms.chunks import map_chunks
+from pmdg.transforms.core.chunks import map_chunks
 from pmdg.transforms.networks.frozen import FrozenNetwork, NetworkTransform, crop_like, pad_to_fit
 from pmdg.transforms.networks.style_statistics import StyleStatistics, channel_statistics
+from pmdg.transforms.networks.styles import download_styles, styles_folder
 from pmdg.transforms.networks.weights import PublishedNetwork
-from pmdg.transforms.styles import download_styles, styles_folder
 
 _RELEASE = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 _SMALLEST_SIDE = 16  # Reflection and a variance need two pixels at an eighth of the size.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pmdg.transforms.base import Rows
-from pmdg.transforms.chunks import map_chunks
+from pmdg.transforms.core.chunks import map_chunks
 from pmdg.transforms.networks.frozen import FrozenNetwork, NetworkTransform, crop_like, pad_to_fit
 from pmdg.transforms.networks.weights import PublishedNetwork
 

@@ -9,7 +9,7 @@ from torch.nn.functional import interpolate
 
 from pmdg.config import Precision
 from pmdg.transforms.base import Rows
-from pmdg.transforms.chunks import map_chunks
+from pmdg.transforms.core.chunks import map_chunks
 from pmdg.transforms.networks.edge_networks import DexiNedNetwork, TEEDNetwork
 from pmdg.transforms.networks.frozen import FrozenNetwork, NetworkTransform, crop_like, pad_to_fit
 from pmdg.transforms.networks.weights import PublishedNetwork

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmdg.transforms.chains import ChainTransform, Menu, Plan, draw_steps
-from pmdg.transforms.draws import Draws
+from pmdg.transforms.core.chains import ChainTransform, DrawnChains, Menu, draw_steps
+from pmdg.transforms.core.draws import RowDraws
 from pmdg.transforms.kernels.chains import Operation
 
 _STRONGEST = 30
@@ -60,10 +60,10 @@ class RandAugment(ChainTransform):
     def limits(self, height: int, width: int) -> Limits:
         return Limits(0.3, width * 150 / 331, height * 150 / 331, degrees=30, enhancement=0.9, bits_dropped=4)
 
-    def draw(self, draws: Draws, height: int, width: int) -> Plan:
+    def draw(self, draws: RowDraws, height: int, width: int) -> DrawnChains:
         shape = (1, self.operations)
         menu = self.limits(height, width).menu(self.magnitude, draws.sign(shape))
-        return Plan(draw_steps(draws, menu, shape, bilinear=False))
+        return DrawnChains(draw_steps(draws, menu, shape, bilinear=False))
 
 
 @dataclass
@@ -75,7 +75,7 @@ class TrivialAugment(ChainTransform):
     def limits(self, height: int, width: int) -> Limits:
         return Limits(0.99, 32, 32, degrees=135, enhancement=0.99, bits_dropped=6)
 
-    def draw(self, draws: Draws, height: int, width: int) -> Plan:
+    def draw(self, draws: RowDraws, height: int, width: int) -> DrawnChains:
         shape = (1, 1)
         menu = self.limits(height, width).menu(draws.integers(0, _STRONGEST, shape), draws.sign(shape))
-        return Plan(draw_steps(draws, menu, shape, bilinear=False))
+        return DrawnChains(draw_steps(draws, menu, shape, bilinear=False))

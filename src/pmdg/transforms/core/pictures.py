@@ -12,7 +12,7 @@ from pmdg import data
 from pmdg.errors import PmdgError
 from pmdg.files import atomic_write, cache_folder
 from pmdg.progress import progress
-from pmdg.transforms.fractals import SIDE, fractal
+from pmdg.transforms.core.fractals import SIDE, fractal
 from pmdg.transforms.kernels.pixels import byte_rows
 
 _FRACTAL_COUNT = 1000
@@ -100,6 +100,10 @@ class PictureFolder(MixingPictures):
 @cache
 def shared_fractals() -> Fractals:
     return Fractals()
+
+
+def open_pictures(folder: str | None) -> MixingPictures:
+    return PictureFolder(folder) if folder else shared_fractals()
 
 
 def _checksum(content: bytes) -> bytes:

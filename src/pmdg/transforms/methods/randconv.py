@@ -14,7 +14,7 @@ from torch.nn.functional import conv2d, interpolate, pad
 
 from pmdg.errors import PmdgError
 from pmdg.transforms.base import Rows, Transform
-from pmdg.transforms.chunks import map_chunks
+from pmdg.transforms.core.chunks import map_chunks
 
 # Both methods are defined on images normalised with ImageNet's statistics, whatever the backbone's are.
 _MEAN = np.array([0.485, 0.456, 0.406]).reshape(3, 1, 1)
@@ -51,7 +51,7 @@ class RandConv(Transform):
         # The blend, the division by the deviations and its undoing are linear, so the kernel takes them in.
         kernel *= share
         kernel[:, :, size // 2, size // 2] += (1 - share) * np.eye(3)
-        weight, mean = _beside(images, kernel * _STD[:, None] / _STD, _MEAN)
+        weight, mean = _on_device_of(images, kernel * _STD[:, None] / _STD, _MEAN)
         return map_chunks(
             lambda chunk: conv2d(chunk - mean, weight, mean.flatten(), padding=size // 2), images
         )
@@ -80,7 +80,7 @@ class ProRandConv(Transform):
         contrast = rng.normal(0, 0.5, (2, 3))
         repeats = rng.integers(1, self.max_repeats, endpoint=True)
 
-        weight, offsets, (gain, bias), mean, std = _beside(
+        weight, offsets, (gain, bias), mean, std = _on_device_of(
             images, kernel, knots * spread / knots.std(), contrast, _MEAN, _STD
         )
         offsets = interpolate(offsets, images.shape[-2:], mode="bilinear", align_corners=True)[0]
@@ -104,7 +104,7 @@ def _random_kernel(size: int, rng: np.random.Generator) -> np.ndarray:
     return rng.normal(0, (3 * size**2) ** -0.5, (3, 3, size, size))
 
 
-def _beside(images: Tensor, *arrays: np.ndarray) -> list[Tensor]:
+def _on_device_of(images: Tensor, *arrays: np.ndarray) -> list[Tensor]:
     dtype = torch.promote_types(images.dtype, torch.float32)
     return [torch.as_tensor(array, dtype=dtype, device=images.device) for array in arrays]
 

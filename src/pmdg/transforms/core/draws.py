@@ -9,7 +9,7 @@ import numpy as np
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 
-class Draws:
+class RowDraws:
     """Each method returns an array of `count` × `shape`, for the rows from `first_row` on.
 
     Every distribution here takes a fixed amount of the generator's output for each value, so the rows that

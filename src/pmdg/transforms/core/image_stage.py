@@ -7,7 +7,7 @@ import numpy as np
 from pmdg.errors import PmdgError
 from pmdg.transforms.base import Transform
 from pmdg.transforms.catalogue import title_of
-from pmdg.transforms.draws import Draws
+from pmdg.transforms.core.draws import RowDraws
 from pmdg.transforms.kernels.pixels import pack, unpack, write_unit
 
 
@@ -15,13 +15,13 @@ from pmdg.transforms.kernels.pixels import pack, unpack, write_unit
 class CompiledTransform(Transform):
     """An image stage that draws every image's parameters at once, and leaves the arithmetic to kernels."""
 
-    def render(self, images: np.ndarray, draws: Draws, out: np.ndarray) -> None:
+    def render(self, images: np.ndarray, draws: RowDraws, out: np.ndarray) -> None:
         """Fills `out`, float32 B×H×W×3, from packed pixels, B×H×W, which other domains share."""
         raise NotImplementedError
 
     def image_stage(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         out = np.empty(image.shape, np.float32)
-        self.render(pack(image)[None], Draws(rng, 1), out[None])
+        self.render(pack(image)[None], RowDraws(rng, 1), out[None])
         return out
 
 
@@ -29,7 +29,7 @@ def runs_in_kernels(transform: Transform) -> bool:
     return type(transform).image_stage in (Transform.image_stage, CompiledTransform.image_stage)
 
 
-def run_image_stage(transform: Transform, images: np.ndarray, draws: Draws, out: np.ndarray) -> None:
+def run_image_stage(transform: Transform, images: np.ndarray, draws: RowDraws, out: np.ndarray) -> None:
     if not runs_in_kernels(transform):
         for pixels, seed, target in zip(images, draws.integers(0, 2**53), out, strict=True):
             result = transform.image_stage(unpack(pixels), np.random.default_rng(seed))

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from pmdg.transforms.draws import Draws
-from pmdg.transforms.image_stage import CompiledTransform
+from pmdg.transforms.core.draws import RowDraws
+from pmdg.transforms.core.image_stage import CompiledTransform
 from pmdg.transforms.kernels.contours import contours
 from pmdg.transforms.kernels.planes import blur, smoothed_planes, write_inked
 
@@ -34,10 +34,10 @@ class OutlinedTransform(CompiledTransform):
         self.check_range("detail", 0.1, 10)
         self.check_range("line_width", 0.25, 4)
 
-    def draw_painters(self, draws: Draws) -> Sequence[Painter]:
+    def draw_painters(self, draws: RowDraws) -> Sequence[Painter]:
         raise NotImplementedError
 
-    def render(self, images: np.ndarray, draws: Draws, out: np.ndarray) -> None:
+    def render(self, images: np.ndarray, draws: RowDraws, out: np.ndarray) -> None:
         side = math.sqrt(images[0].size)
         scale = side / _USUAL_SIDE
         rounds = max(round(3 + math.log2(scale)), 1)

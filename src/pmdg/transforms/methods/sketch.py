@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmdg.transforms.draws import Draws
-from pmdg.transforms.outlines import OutlinedTransform, Painter
+from pmdg.transforms.core.draws import RowDraws
+from pmdg.transforms.core.outlines import OutlinedTransform, Painter
 
 _WHITE = 0xFFFFFF
 
@@ -18,7 +18,7 @@ class Sketch(OutlinedTransform):
     title = "Sketch"
     line_length = (6, 14)
 
-    def draw_painters(self, draws: Draws) -> Sequence[Painter]:
+    def draw_painters(self, draws: RowDraws) -> Sequence[Painter]:
         return [_paper] * draws.count
 
 

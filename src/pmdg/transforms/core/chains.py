@@ -1,31 +1,32 @@
-"""What AugMix, IPMix, PixMix, RandAugment and TrivialAugment share: each only draws a plan of chains."""
+"""Chains of image operations, as in AugMix, IPMix, PixMix, RandAugment and TrivialAugment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pmdg.transforms.draws import Draws
-from pmdg.transforms.image_stage import CompiledTransform
+from pmdg.transforms.core.draws import RowDraws
+from pmdg.transforms.core.image_stage import CompiledTransform
 from pmdg.transforms.kernels.chains import STEP, Operation, run_chains
 from pmdg.transforms.kernels.pixels import byte_rows
 
 Menu = Sequence[tuple[Operation, np.ndarray | float]]
 """Operations to choose from, each with the amount that it would have at every step."""
+PictureCrops = Mapping[int, tuple[np.ndarray, np.ndarray]]
+"""For each row of the batch that uses a mixing picture: its `byte_rows`, and the corner of the crop."""
 
 _NO_PICTURE = byte_rows(np.zeros((1, 1, 3), np.uint8)), np.zeros(2, np.int64)
 
 
 @dataclass
-class Plan:
-    """Everything that is random about a batch."""
+class DrawnChains:
+    """The random parameters of a batch. `run` applies them."""
 
     steps: np.ndarray
     """B × chains × depth, of the type STEP."""
     weights: np.ndarray | None = None
     """B × (chains + 1): the share of each chain, then of the unchanged image. None for one chain alone."""
-    pictures: Mapping[int, tuple[np.ndarray, np.ndarray]] | None = None
-    """For the rows that use one: a mixing picture's `byte_rows`, and the corner of its crop."""
+    pictures: PictureCrops | None = None
 
     def run(self, images: np.ndarray, out: np.ndarray) -> None:
         count, height, width = images.shape
@@ -39,14 +40,16 @@ class Plan:
 
 @dataclass
 class ChainTransform(CompiledTransform):
-    def draw(self, draws: Draws, height: int, width: int) -> Plan:
+    """A subclass only draws the chains. One kernel applies them."""
+
+    def draw(self, draws: RowDraws, height: int, width: int) -> DrawnChains:
         raise NotImplementedError
 
-    def render(self, images: np.ndarray, draws: Draws, out: np.ndarray) -> None:
+    def render(self, images: np.ndarray, draws: RowDraws, out: np.ndarray) -> None:
         self.draw(draws, *images.shape[1:]).run(images, out)
 
 
-def draw_steps(draws: Draws, menu: Menu, shape: tuple[int, int], *, bilinear: bool) -> np.ndarray:
+def draw_steps(draws: RowDraws, menu: Menu, shape: tuple[int, int], *, bilinear: bool) -> np.ndarray:
     """B × chains × depth steps, each with an operation chosen uniformly from the menu."""
     operations, amounts = zip(*menu, strict=True)
     chosen = draws.integers(0, len(menu) - 1, shape)
@@ -63,7 +66,7 @@ def cut_chains(steps: np.ndarray, lengths: np.ndarray) -> None:
     steps["operation"][beyond] = steps["mixer"][beyond] = 0
 
 
-def draw_blend(draws: Draws, chains: int) -> np.ndarray:
+def draw_blend(draws: RowDraws, chains: int) -> np.ndarray:
     """AugMix's weights: the chains divide a uniformly drawn share, and the image has the rest."""
     shares, strength = draws.shares(chains), draws.unit((1,))
     return np.concatenate([shares * strength, 1 - strength], axis=1)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pmdg.transforms.draws import Draws
+from pmdg.transforms.core.draws import RowDraws
+from pmdg.transforms.core.outlines import OutlinedTransform, Painter
 from pmdg.transforms.kernels.palette import flat_colours
-from pmdg.transforms.outlines import OutlinedTransform, Painter
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Toon(OutlinedTransform):
         self.check_range("min_colours", 2, 64)
         self.check_range("max_colours", self.min_colours, 64)
 
-    def draw_painters(self, draws: Draws) -> Sequence[Painter]:
+    def draw_painters(self, draws: RowDraws) -> Sequence[Painter]:
         counts, saturations = draws.integers(self.min_colours, self.max_colours), draws.uniform(1.6, 3)
         return [
             partial(flat_colours, count=count, saturation=saturation)

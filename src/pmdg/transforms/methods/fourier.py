@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pmdg.transforms.base import Rows, Transform
-from pmdg.transforms.chunks import map_chunks
+from pmdg.transforms.core.chunks import map_chunks
 
 # On the scale of the mean colour. Below it an amplitude is rounding noise, and its phase means nothing.
 _SMALLEST_AMPLITUDE = 1e-7

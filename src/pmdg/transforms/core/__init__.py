@@ -1,0 +1,1 @@
+"""What the transforms share: running the two stages, random draws, chains of operations and fractals."""

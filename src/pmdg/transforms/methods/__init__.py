@@ -1,0 +1,1 @@
+"""The transforms that need no weights, one file per method or family."""
