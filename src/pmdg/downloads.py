@@ -1,4 +1,4 @@
-"""Fetches one file from the first address that serves it whole."""
+"""Downloads and verifies one file, with mirrors and resuming."""
 
 import hashlib
 import re
@@ -26,11 +26,11 @@ _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|!--)", 
 
 
 class _Refused(Exception):
-    """Why an address, or the file that came from it, is of no use."""
+    """A URL failed, or its file did not pass verification. The message is the reason."""
 
 
 class _CutShort(_Refused):
-    """The transfer began and stopped, so another attempt may finish it."""
+    """The transfer was interrupted, so a retry may complete it."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,14 @@ def download(
 ) -> Path:
     """Returns `destination` once it holds a verified file, which is fetched unless it is already there.
 
-    `check` gets a whole file, under the destination's name, and refuses it by raising PmdgError.
+    `check` gets the complete file, which has the destination's name, and raises PmdgError to reject it.
     An interrupted transfer is kept in a hidden folder beside the destination, and the next call resumes it.
     """
     hashes = {name: value for name, value in (("sha256", sha256), ("md5", md5)) if value}
     expected = _Expected(hashes, size, check)
     if not destination.exists():
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with _turn_to_download(destination):
+        with _download_lock(destination):
             if not destination.exists() and _fetch_from_any(urls, destination, expected):
                 return destination
     try:
@@ -90,7 +90,7 @@ def download(
 
 
 @contextmanager
-def _turn_to_download(destination: Path) -> Iterator[None]:
+def _download_lock(destination: Path) -> Iterator[None]:
     lock = FileLock(destination.with_name(f".{destination.name}.lock"))
     try:
         lock.acquire(timeout=1)
@@ -104,7 +104,7 @@ def _turn_to_download(destination: Path) -> Iterator[None]:
 
 
 def _fetch_from_any(urls: Sequence[str], destination: Path, expected: _Expected) -> bool:
-    """False if the user put a copy at the destination meanwhile, which then stays."""
+    """Returns False if a file appeared at the destination meanwhile. That file is not replaced."""
     folder = destination.with_name(f".{destination.name}{PARTIAL_SUFFIX}")
     failures = []
     for url in urls:
@@ -127,11 +127,11 @@ def _fetch_from_any(urls: Sequence[str], destination: Path, expected: _Expected)
 
 
 class _Transfer:
-    """Brings the file at one address into `partial`."""
+    """Downloads one URL into the file `partial`."""
 
     def __init__(self, url: str, partial: Path, expected: _Expected) -> None:
         self.url, self.partial, self.expected = url, partial, expected
-        # Two lines: the address that `partial` came from, and the server's mark of that version.
+        # Two lines: the URL that `partial` came from, and its ETag or Last-Modified value.
         self._origin = partial.with_name(f"{partial.name}.origin")
 
     def finish(self) -> None:
@@ -147,12 +147,12 @@ class _Transfer:
                 return
             except _Refused:
                 self._discard()
-                # The fault may lie in the bytes that were kept, not in what the address serves.
+                # After a resumed transfer the earlier bytes may be the corrupt ones, so retry from zero.
                 if not (resumed and attempts_left):
                     raise
 
     def _receive(self) -> bool:
-        """Whether the file was completed from bytes kept earlier."""
+        """Makes one request. Returns whether it resumed an earlier transfer."""
         with self._request(self._resume_headers()) as response:
             resumed = response.status == HTTPStatus.PARTIAL_CONTENT
             done = self._bytes_kept() if resumed else 0
@@ -196,7 +196,7 @@ class _Transfer:
         if not (self._bytes_kept() and self._origin.exists()):
             return {}
         url, _, version = self._origin.read_text(encoding="utf-8").partition("\n")
-        # With neither a version mark nor a hash, halves of two different files could be joined unnoticed.
+        # Without an ETag, a date or a hash, parts of two different files could be joined unnoticed.
         if url != self.url or not (version or self.expected.hashes):
             return {}
         return {"Range": f"bytes={self._bytes_kept()}-"} | ({"If-Range": version} if version else {})

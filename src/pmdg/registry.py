@@ -33,7 +33,7 @@ class Registry:
         return [*self.built_in, *self.plugins]
 
     def canonical(self, name: str) -> str:
-        """The one spelling under which runs record `name`."""
+        """The spelling that runs record, whatever the case or alias of `name`."""
         if ":" in name:
             return name
         match = match_name(name, [*self.names(), *self.aliases], self.kind)

@@ -71,8 +71,14 @@ def test_the_manual_shows_the_example_as_it_is():
 
 
 def test_the_loop_example_learns(capsys):
-    runpy.run_path(ROOT / "examples/own_loop.py")
+    runpy.run_path(str(ROOT / "examples/own_loop.py"))
     assert int(re.search(r"(\d+)%", capsys.readouterr().out)[1]) >= 90
+
+
+def test_targets_is_another_name_for_soft_labels():
+    batch = toy_batch(0, mixed=True)
+    out = build("ERM").outputs(batch)
+    assert out.targets is out.soft_labels and batch.targets is batch.soft_labels
 
 
 def test_the_new_algorithm_trains_under_its_module_name(monkeypatch):

@@ -35,7 +35,7 @@ class CAD(Objective):
         counts = classmates.any(1) & chosen.any(1)
 
         def log_mass(members: Tensor) -> Tensor:
-            # Rows that do not count keep all their entries, since an empty sum has no gradient.
+            # Rows that do not count keep all their entries, since logsumexp over nothing has a NaN gradient.
             return similarities.masked_fill(~members & counts[:, None], -torch.inf).logsumexp(1)
 
         log_shares = log_mass(chosen) - log_mass(compared)

@@ -1,4 +1,4 @@
-"""Plain descriptions of the algorithms, for listings and the manual."""
+"""Descriptions of the algorithms as plain data, for listings and the manual."""
 
 import inspect
 from typing import Any

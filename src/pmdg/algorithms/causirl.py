@@ -14,7 +14,7 @@ class CausIRL(Alignment):
     least_batch_size = 2
 
     def pairs(self, out: Outputs) -> Iterable[tuple[Tensor, Tensor]]:
-        """Two mixtures of the domains, each of which is cut at a random row."""
+        """Two mixtures of the domains, made by cutting each domain at a random row."""
         cuts = list(zip(out.by_domain(out.features), out.draws.below("cut", out.sizes), strict=True))
         first = torch.cat([features[:cut] for features, cut in cuts])
         second = torch.cat([features[cut:] for features, cut in cuts])

@@ -42,7 +42,7 @@ class EQRM(Objective):
 
 
 def _quantile(risks: Tensor, bandwidth: Tensor, alpha: float) -> Tensor:
-    """Of a Gaussian kernel estimate. The gradient flows through the bounds of the search alone."""
+    """The quantile of a Gaussian kernel density estimate. Only the bisection's bounds carry gradients."""
     if alpha < 0:
         return risks.mean() + bandwidth * math.sqrt(-2 * alpha)
     offset = bandwidth * NormalDist().inv_cdf(alpha)

@@ -1,4 +1,4 @@
-"""ERM++ (Teterwak et al. 2023), as far as DomainBed's class takes it."""
+"""ERM++ (Teterwak et al. 2023), with only the parts that DomainBed implements."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -41,7 +41,7 @@ class ERMPlusPlus(Algorithm):
         share = 1 / (averaged_so_far + 1)
         torch._foreach_lerp_(floating_state(self.average), floating_state(self.network), share)
         if live_batch_norms(self.average):
-            self.average.featurizer(batch.images)  # Averaged weights have statistics of their own.
+            self.average.featurizer(batch.images)  # Updates the averaged model's BatchNorm statistics.
         return {"loss": loss}
 
     def remarks(self) -> Iterator[str]:

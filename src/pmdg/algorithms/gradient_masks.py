@@ -24,7 +24,7 @@ class GradientMask(Algorithm):
         return {"loss": torch.stack(risks).mean()}
 
     def combine(self, gradients: list[Tensor]) -> Tensor:
-        # In place, because these passes over all weights would otherwise rival the backbone's.
+        # In place, because these passes over all weights would otherwise take as long as the backbone.
         total, votes = gradients[0].clone(), gradients[0].sign()
         for gradient in gradients[1:]:
             total += gradient

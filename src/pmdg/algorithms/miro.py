@@ -65,7 +65,7 @@ class MIRO(Algorithm):
 
 
 class _MeanSquare(torch.autograd.Function):
-    """For each entry of the last axis, in float32. Autograd would keep a float32 copy of every map."""
+    """The mean square of each channel (last axis) in float32, without saving a float32 copy for backward."""
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ class RDM(Objective):
 
     def forward(self, out: Outputs) -> Loss:
         losses, risk = out.row_losses, out.risks.mean()
-        # The worst domain is a mask and not a slice, so the host need not ask which it is.
+        # Select the worst domain with a mask, because a slice would synchronise with the GPU.
         worst = (out.domains == out.risks.argmax()).to(losses.dtype)
         contrast = worst / worst.sum() - 1 / len(losses)
         matching = contrast @ gaussian_kernel(losses[:, None], (1e-4, *MMD_BANDWIDTHS)) @ contrast

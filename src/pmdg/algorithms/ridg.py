@@ -41,7 +41,7 @@ class RIDG(Objective):
 
     def forward(self, out: Outputs) -> Loss:
         weight = out.head.get_parameter("weight")
-        # A fixed number of classes that covers those present, so the host need not ask which they are.
+        # Take a fixed number of classes that covers those present, to avoid synchronising with the GPU.
         counts, classes = out.class_members.sum(0).topk(min(out.logits.shape))
         present = counts > 0
         shares = out.class_members.T[classes].to(weight.dtype) / counts.clamp_min(1)[:, None]

@@ -32,6 +32,6 @@ class RSC(Objective):
 
 def below_quantile(values: Tensor, quantile: float) -> Tensor:
     """Which values lie strictly below the interpolated quantile of their row."""
-    # Nothing lies between two neighbours in rank, so the upper one can stand for the interpolation.
+    # No value lies between two sorted neighbours, so comparing with the upper one gives the same mask.
     rank = math.ceil(round(quantile * (values.shape[-1] - 1), 9))
     return values < values.sort().values[..., rank, None]

@@ -33,7 +33,7 @@ class Transfer(Algorithm):
         self.minimise(out.cross_entropy, self.optimizer)
         self.minimise(self.gap(out, self.featurize(batch, separately=True)), self.optimizer)
 
-        # The featurizer rests while the adversary climbs, so one pass per domain serves all its steps.
+        # The featurizer is fixed during the adversary's steps, so one pass per domain serves all of them.
         with torch.no_grad(), statistics_repeated(self.network, self.d_steps_per_g, passes=len(batch.sizes)):
             features = self.featurize(batch, separately=True)
         adversary, head = floating_state(self.adversary), floating_state(self.network.head)

@@ -46,7 +46,7 @@ class TRM(Objective):
         def transfer_risk(weights: Tensor) -> Tensor:
             return ((weights * risks).sum(1) - self.cos_lambda * alignments).mean()
 
-        # As in DomainBed, the gradient sees the new importances and the log the old ones.
+        # As in DomainBed, the gradient uses the updated importances and the log the previous ones.
         loss = out.cross_entropy + transfer_risk(updated)
         return Loss(loss, nll=out.cross_entropy, trm_loss=transfer_risk(importance))
 

@@ -71,7 +71,7 @@ class Uploader:
         return torch.empty(shape, dtype=dtype, pin_memory=self._stream is not None)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Called in a loader thread, which is the only one that waits for the copy."""
+        """Copies to the GPU. Call it in a loader thread, so that only that thread waits."""
         if self._stream is None:
             return tensor
         with torch.cuda.stream(self._stream):
@@ -80,7 +80,7 @@ class Uploader:
         return sent
 
     def receive(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Called in the thread that computes."""
+        """Takes over a tensor from `send`. Call it in the thread that runs the network."""
         if self._stream is not None:
             tensor.record_stream(torch.cuda.current_stream(self.device))
         return tensor.to(self.device)
@@ -88,7 +88,7 @@ class Uploader:
 
 @contextmanager
 def fastest_convolutions() -> Iterator[None]:
-    """Lets cuDNN time its algorithms once for each shape, which pays when the shapes repeat."""
+    """Lets cuDNN time its algorithms once for each shape, which pays off when shapes repeat."""
     before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
         yield
@@ -101,7 +101,7 @@ def explaining_memory_errors(remedy: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        # Only CUDA has an exception class for it.
+        # Only CUDA has an exception class for running out of memory.
         if isinstance(error, RuntimeError) and not re.search(
             "out of memory|can't allocate memory", str(error)
         ):

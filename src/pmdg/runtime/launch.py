@@ -14,7 +14,7 @@ from pmdg.runtime.ranks import Ranks
 
 @contextmanager
 def joined_ranks(device: torch.device) -> Iterator[Ranks]:
-    """This process's place in the job. Only the first rank prints progress."""
+    """Initialises torch.distributed if needed, and yields the ranks. Only the first rank prints progress."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
@@ -34,7 +34,7 @@ def joined_ranks(device: torch.device) -> Iterator[Ranks]:
         raise PmdgError(f"Rank {ranks.index} lost contact with another process: {error}") from error
     finally:
         console.quiet = was_quiet
-    # Not reached after an error, when leaving in good order could wait for a rank that is gone.
+    # Skipped after an error, because it could wait for ever for a rank that has died.
     if owns_group:
         dist.destroy_process_group()
 

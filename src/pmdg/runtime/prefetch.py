@@ -1,4 +1,4 @@
-"""Work done ahead of time in threads."""
+"""Prefetching in a thread pool."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -12,9 +12,9 @@ Result = TypeVar("Result")
 def prefetched(
     prepare: Callable[[Job], Result], jobs: Iterable[Job], threads: int, ahead: int | None = None
 ) -> Generator[Result]:
-    """`map(prepare, jobs)`, at most `ahead` jobs early (default: one a thread).
+    """`map(prepare, jobs)`, at most `ahead` jobs early (default: one per thread).
 
-    An error in a thread is raised in its turn.
+    A job's exception is raised when its result is due.
     """
     pool = ThreadPoolExecutor(threads, thread_name_prefix="pmdg-loader")
     pending: deque[Future[Result]] = deque()

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1}
-# glibc cannot be asked for its settings. These are where its own adjustment ends once tensors are freed.
+# glibc's settings cannot be read back. These are the values that it reaches by itself under torch.
 _USUAL = {_M_MMAP_MAX: 65_536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
 
 
 class _Allocator:
-    """Keeps freed memory for as long as anybody wants that."""
+    """Counts the callers that want glibc to keep freed memory, and restores its settings after the last."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -41,7 +41,7 @@ def tune_process() -> None:
 
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
-    """`tune_process` for one block of somebody else's program. The memory goes back at its end."""
+    """Like `tune_process`, but only within the block, after which the memory returns to the system."""
     _allocator.add_keepers(1)
     try:
         yield
@@ -54,6 +54,6 @@ def usable_cores() -> int:
 
 
 def loader_threads(device_type: str) -> int:
-    """Threads that prepare images. On a CPU the network needs nearly all the cores."""
+    """The number of threads that prepare images. On a CPU the network needs nearly all the cores."""
     cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
     return max(cores // 8, 1) if device_type == "cpu" else min(max(cores - 1, 1), 12)

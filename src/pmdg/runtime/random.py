@@ -1,4 +1,4 @@
-"""Random streams that are addressed by a key, so that no draw depends on which came before."""
+"""Random streams keyed by seed, purpose and position, so that no draw depends on earlier ones."""
 
 from hashlib import md5
 from zlib import crc32

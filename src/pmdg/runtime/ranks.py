@@ -44,7 +44,7 @@ class Ranks:
             tensor.copy_(mean.view(tensor.shape))
 
     def wait(self) -> None:
-        """Returns once every rank has got here."""
+        """A barrier: returns once every rank has called it."""
         if self.count > 1:
             dist.barrier()
 

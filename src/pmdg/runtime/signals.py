@@ -1,4 +1,4 @@
-"""Lets a loop finish its step before it obeys Ctrl-C or a scheduler."""
+"""Defers Ctrl-C and a scheduler's signals until the training step has finished."""
 
 import signal
 import threading
@@ -22,7 +22,7 @@ def deferred_signals() -> Iterator[StopRequest]:
     request = StopRequest()
 
     def note(number: int, frame: FrameType | None) -> None:
-        if number == request.signal_number == signal.SIGINT:  # A second Ctrl-C means now.
+        if number == request.signal_number == signal.SIGINT:  # A second Ctrl-C stops at once.
             raise KeyboardInterrupt
         request.signal_number = number
 

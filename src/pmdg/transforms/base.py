@@ -1,4 +1,4 @@
-"""What a pseudo-domain transform is: an image stage on the host, then a batch stage on the device."""
+"""The interface of a transform: an image stage on the host, then a batch stage on the device."""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -10,14 +10,31 @@ from pmdg.errors import PmdgError
 
 
 class Rows(NamedTuple):
-    """Where a rank's images lie in the whole batch. Draw for all `total` rows, then keep `own`."""
+    """Where one process's images lie in the whole batch. Draw for all `total` rows, then keep `own`.
+
+    Examples
+    --------
+    >>> rows = Rows(own=slice(4, 8), total=8)
+    >>> np.random.default_rng(0).uniform(0.3, 1, rows.total)[rows.own].shape
+    (4,)
+    """
 
     own: slice
     total: int
 
 
 class Mixture(NamedTuple):
-    """Mixed images whose labels are mixed too."""
+    """What a batch stage returns if it mixes labels as well as images.
+
+    Examples
+    --------
+    >>> class Halves(Transform):
+    ...     mixes_images = True
+    ...
+    ...     def batch_stage(self, images, rng, rows):
+    ...         partners = rng.permutation(len(images))
+    ...         return Mixture((images + images[partners]) / 2, partners, partner_share=0.5)
+    """
 
     images: Tensor
     partners: np.ndarray
@@ -28,10 +45,23 @@ class Mixture(NamedTuple):
 
 @dataclass
 class Transform:
-    """A dataclass whose fields are its settings. It overrides either stage, or both.
+    """The base class of transforms. A subclass is a dataclass whose fields are its settings.
 
-    The first line of its docstring is its summary in `pmdg list transforms`. Check settings in
-    `__post_init__`, and leave slow work to `prepare`.
+    Override `image_stage`, `batch_stage` or both. Check settings in `__post_init__`, and leave slow work to
+    `prepare`. The first line of the docstring is the summary in `pmdg list transforms`.
+
+    Examples
+    --------
+    >>> @dataclass
+    ... class Fog(Transform):
+    ...     density: float = 0.7
+    ...
+    ...     def image_stage(self, image, rng):
+    ...         fog = rng.uniform(0, self.density)
+    ...         return image / 255 * (1 - fog) + fog
+    >>> from pmdg import PseudoDomains
+    >>> PseudoDomains(["Org", Fog(density=0.5)], image_size=32).names
+    ['Org', 'Fog']
     """
 
     title: ClassVar[str] = ""
@@ -43,13 +73,28 @@ class Transform:
         """Downloads files and fills caches, once, before the first step."""
 
     def image_stage(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One uint8 S×S×3 image to another of that shape, uint8 or unit float. Runs in several threads."""
+        """Returns an image of the same shape, as uint8 or floats from 0 to 1. It runs in several threads.
+
+        Parameters
+        ----------
+        image
+            A copy of one augmented image: uint8, S×S×3.
+        rng
+            This image's random numbers. Use no others, or the run cannot be repeated.
+        """
         return image
 
     def batch_stage(self, images: Tensor, rng: np.random.Generator, rows: Rows) -> Tensor | Mixture:
-        """Unit float images, B×3×S×S, to new ones. It must not write into `images`.
+        """Returns new images of the same shape, or a `Mixture` if their labels are mixed too.
 
-        `rng` gives the same numbers on every rank.
+        Parameters
+        ----------
+        images
+            Floats from 0 to 1, B×3×S×S, on the training device. Do not write into them.
+        rng
+            Random numbers that are the same in every process.
+        rows
+            Where `images` lie in the batch of all processes.
         """
         return images
 

@@ -1,4 +1,4 @@
-"""From a transform's name, class or function to the transform itself, and to its description."""
+"""Builds a transform from a class or a function, and describes it for listings."""
 
 import inspect
 from collections.abc import Callable, Mapping

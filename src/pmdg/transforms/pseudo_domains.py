@@ -26,13 +26,33 @@ _ONE_PROCESS = Ranks()
 
 
 class PseudoDomains:
-    """The default augmentation, then each of K transforms.
+    """Makes K views of a mini-batch: the default augmentation, followed by each of K transforms.
 
-        views = PseudoDomains("Org+IM+IM", image_size=224, seed=0)
-        batch = views(images, labels)  # batch.images: K×B×3×S×S, in the unit range
+    Random draws are keyed by the seed, the step, the source, the pseudo-domain and the image's row in the
+    whole batch, so the result is the same for any number of threads or processes.
 
-    Every draw is keyed by the seed, the step, the source, the pseudo-domain and the image's row in the whole
-    batch, so the result is the same for any number of threads or processes.
+    Parameters
+    ----------
+    spec
+        Names joined by +, or a list of names, transforms and functions.
+    image_size
+        The side of the square output, in pixels.
+    seed
+        The seed of every random draw.
+    settings
+        Settings of the transforms that are given by name, as in {"IM": {"severity": 3}}.
+    augmentation
+        The default augmentation: domainbed, imagenet or none.
+    flip, hue, grey
+        Turn the augmentation's horizontal flip, hue jitter or random greyscale on or off. None leaves it as
+        the augmentation has it. With flip=False no transform mirrors the image either.
+
+    Examples
+    --------
+    >>> views = PseudoDomains("Org+RA+MU", image_size=32, flip=False)
+    >>> batch = views([np.zeros((48, 64, 3), np.uint8)] * 4, [0, 1, 1, 0])
+    >>> batch.images.shape
+    torch.Size([3, 4, 3, 32, 32])
     """
 
     def __init__(
@@ -47,11 +67,6 @@ class PseudoDomains:
         hue: bool | None = None,
         grey: bool | None = None,
     ) -> None:
-        """`spec` is names joined by +, or a list of names, transforms and functions.
-
-        `settings` apply to the transforms that are given by name, as in {"IM": {"severity": 3}}.
-        `flip`, `hue` and `grey` turn those steps of the augmentation on or off.
-        """
         self.image_size, self.seed = convert(image_size, int, "image_size"), convert(seed, int, "seed")
         Config(image_size=self.image_size, seed=self.seed)  # Refuses what a run would refuse.
         switches = {
@@ -75,7 +90,17 @@ class PseudoDomains:
         return f"PseudoDomains({'+'.join(self.names)!r}, image_size={self.image_size}, seed={self.seed})"
 
     def __call__(self, images: Sequence[np.ndarray], labels: Any, step: int | None = None) -> Batch:
-        """K views of uint8 H×W×3 `images` of any sizes. Without a `step`, each call takes the next."""
+        """Runs both stages on the CPU, and returns the K views of each image.
+
+        Parameters
+        ----------
+        images
+            B uint8 H×W×3 arrays or Pillow RGB images, of any sizes.
+        labels
+            Their B class indices.
+        step
+            The training step, which selects the random draws. Default: 0, 1, 2, … in successive calls.
+        """
         arrays = [np.asarray(image) for image in images]
         _check_images(arrays)
         classes = _class_indices(labels, len(arrays))
@@ -96,10 +121,26 @@ class PseudoDomains:
         source: int = 0,
         first_row: int = 0,
     ) -> None:
-        """Fills `out`, float32 K×B×S×S×3. Several threads may call this at once.
+        """Runs the augmentation and each transform's image stage. Several threads may call this at once.
 
-        `images` is one mini-batch, which is augmented once and shared by all domains, or one for each domain.
-        `first_row` is the place of its first image in the batch of all ranks.
+        Parameters
+        ----------
+        images
+            A list of mini-batches: one, which is augmented once and shared by all domains, or one for each.
+        out
+            The array to fill: contiguous float32, K×B×S×S×3.
+        step, source
+            The training step and the index of the source domain, which select the random draws.
+        first_row
+            With several processes, the row of this one's first image in the whole batch.
+
+        Examples
+        --------
+        >>> views, out = PseudoDomains("Org+MU", image_size=32), np.empty((2, 4, 32, 32, 3), np.float32)
+        >>> views.image_stage([[np.zeros((48, 64, 3), np.uint8)] * 4], out, step=7)
+        >>> labels = torch.tensor([0, 1, 1, 0]).repeat(2, 1)
+        >>> views.batch_stage(torch.from_numpy(out).movedim(-1, 2), labels, step=7).images.shape
+        torch.Size([2, 4, 3, 32, 32])
         """
         rows = len(images[0])
         shape = (len(self), rows, self.image_size, self.image_size, 3)
@@ -120,7 +161,19 @@ class PseudoDomains:
     def batch_stage(
         self, images: Tensor, labels: Tensor, *, step: int, source: int = 0, ranks: Ranks = _ONE_PROCESS
     ) -> Batch:
-        """Finishes `images`, K×B×3×S×S, in place and on whichever device they are. `labels` is K×B."""
+        """Runs each transform's batch stage, in place. See `image_stage` for an example.
+
+        Parameters
+        ----------
+        images
+            The result of `image_stage` as K×B×3×S×S, on any device.
+        labels
+            Class indices, K×B, on the same device.
+        step, source
+            As they were given to `image_stage`.
+        ranks
+            The processes that share the batch.
+        """
         mixtures = {}
         for domain, transform in enumerate(self.transforms):
             if transform.has_batch_stage:
@@ -138,7 +191,7 @@ class PseudoDomains:
         return Batch(images, first, second, torch.minimum(shares, 1 - shares))
 
     def _prepare(self) -> None:
-        """A trial on one blank image compiles just the kernels that these domains need."""
+        """Prepares the transforms, and runs them on a blank image to compile the kernels that they need."""
         distinct = {id(transform): transform for transform in self.transforms}.values()
         for transform in distinct:
             transform.prepare()
@@ -155,7 +208,7 @@ def _resolve(spec: Any, settings: Mapping[str, Mapping[str, Any]]) -> tuple[list
     if not items:
         raise PmdgError("Give at least one pseudo-domain, as in Org+IM+IM.")
 
-    # Settings of unused transforms are checked too, or a slip in a recipe would go unnoticed.
+    # Settings of unused transforms are checked too, or a typo in a recipe would go unnoticed.
     tables: dict[str, dict[str, Any]] = {item: {} for item in items if isinstance(item, str)}
     for name, table in settings.items():
         tables.setdefault(TRANSFORMS.canonical(name), {}).update(convert(table, dict[str, Any], name))

@@ -1,4 +1,4 @@
-"""The base of every method that owns its update."""
+"""The base class of every algorithm."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,10 +22,31 @@ Gradients = list[Tensor | None]
 
 
 class Algorithm(TrainingMethod):
-    """A subclass writes `train_step`, and `setup` if it needs more than one optimiser for `network`.
+    """The base class of methods that need their own update, and not only a loss.
 
-    Whatever it keeps in submodules, buffers and `add_optimizer` is saved and resumed. Whatever it computes
-    from `outputs` and steps with `minimise` is the same for any number of ranks.
+    A subclass writes `train_step`, and `setup` if it needs more than one optimiser for `network`. Submodules,
+    buffers and the optimisers of `add_optimizer` are saved and resumed. A step that uses `outputs` and
+    `minimise` gives the same result in any number of processes.
+
+    Parameters
+    ----------
+    problem
+        The numbers of classes and domains, and the batch size.
+    make_featurizer
+        Returns a new backbone each time it is called.
+    context
+        The device, the processes, the seed and the optimiser's settings.
+    **hparams
+        Values for the hyperparameters that the class declares. The others keep their defaults.
+
+    Examples
+    --------
+    >>> class OneDomainAtATime(Algorithm):
+    ...     def train_step(self, batch):
+    ...         for domain in batch.domains():
+    ...             loss = self.outputs(domain).cross_entropy
+    ...             self.minimise(loss, self.optimizer)
+    ...         return {"loss": loss}
     """
 
     needs_images: str | None = (
@@ -49,7 +70,7 @@ class Algorithm(TrainingMethod):
         self.setup()
         self.to(context.device).train()
 
-    # What a subclass writes
+    # Methods to override
 
     def layout(self) -> Layout:
         return Layout(self.problem.num_classes, deep_head=self.nonlinear_classifier)
@@ -61,7 +82,7 @@ class Algorithm(TrainingMethod):
         """Changes the weights once, and returns scalars to log, among them `loss`."""
         raise NotImplementedError(f"{self.name} must define train_step.")
 
-    # What the trainer calls
+    # The trainer's interface
 
     @property
     def classifier(self) -> Classifier:
@@ -98,7 +119,7 @@ class Algorithm(TrainingMethod):
         if self.classifier.depends_on_batch:
             yield f"{self.name} adapts to each batch: an image's prediction depends on the images beside it."
 
-    # What a subclass builds on
+    # Helpers for subclasses
 
     @property
     def draws(self) -> StepDraws:
@@ -112,6 +133,19 @@ class Algorithm(TrainingMethod):
         betas: tuple[float, float] = (0.9, 0.999),
         rule: Rule | None = None,
     ) -> Optimizer:
+        """Creates an optimiser that follows the run's schedule and is saved with the checkpoint.
+
+        Parameters
+        ----------
+        *modules
+            The modules whose trainable parameters it updates.
+        lr, weight_decay
+            Default: the hyperparameters of these names.
+        betas
+            Adam's decay rates.
+        rule
+            adam, adamw, sgd (with Nesterov momentum) or heavy_ball. Default: the run's optimiser.
+        """
         optimization = self.context.optimization
         optimizer = Optimizer(
             modules,
@@ -130,14 +164,14 @@ class Algorithm(TrainingMethod):
         return batch.gather(rows, self.context.ranks)
 
     def mean_over_ranks(self, tensor: Tensor) -> Tensor:
-        """Differentiable any number of times."""
+        """The mean over all processes, differentiable any number of times."""
         ranks = self.context.ranks
         return tensor if ranks.count == 1 else ranks.sum(tensor) / ranks.count
 
     def featurize(self, batch: Minibatch, *, separately: bool = False) -> Tensor:
         """The features of all ranks, before dropout. `separately` gives each domain its own pass."""
         featurizer = self.network.featurizer
-        # Only live BatchNorm can tell several passes from one, and one is faster.
+        # Without live BatchNorm, one pass gives the same result as several, and is faster.
         if not (separately and live_batch_norms(featurizer)):
             return self.gather(batch, featurizer(batch.images))
         with featurizer.precision():  # Within one block, the passes share the bfloat16 copy of the weights.
@@ -145,6 +179,15 @@ class Algorithm(TrainingMethod):
         return self.gather(batch, torch.cat(features))
 
     def outputs(self, batch: Minibatch, *, separately: bool = False) -> Outputs:
+        """Runs the network, and returns the features, logits and labels of all processes.
+
+        Parameters
+        ----------
+        batch
+            The step's mini-batch, or a part of it such as `batch.domain(0)`.
+        separately
+            Give each domain its own forward pass, and so its own BatchNorm statistics.
+        """
         return self.outputs_from(batch, self.featurize(batch, separately=separately))
 
     def outputs_from(self, batch: Minibatch, features: Tensor) -> Outputs:
@@ -159,7 +202,15 @@ class Algorithm(TrainingMethod):
         return tuple(size * self.context.ranks.count for size in batch.sizes)
 
     def gradients(self, loss: Tensor, parameters: Sequence[Tensor]) -> Gradients:
-        """The gradients of `loss`, complete over all ranks. None where it does not reach a parameter."""
+        """Returns each parameter's gradient, averaged over the processes. An unused one gets None.
+
+        Parameters
+        ----------
+        loss
+            A scalar.
+        parameters
+            The tensors to differentiate by, such as `self.optimizer.parameters`.
+        """
         loss.backward(inputs=list(parameters))
         gradients = [parameter.grad for parameter in parameters]
         for parameter in parameters:
@@ -168,7 +219,15 @@ class Algorithm(TrainingMethod):
         return gradients
 
     def minimise(self, loss: Tensor, *optimizers: Optimizer) -> None:
-        """One step of each optimiser on `loss`. No other gradient is computed."""
+        """Takes one optimisation step.
+
+        Parameters
+        ----------
+        loss
+            The scalar to minimise.
+        *optimizers
+            The optimisers that step. Only the gradients of their parameters are computed.
+        """
         gradients = iter(self.gradients(loss, [p for optimizer in optimizers for p in optimizer.parameters]))
         for optimizer in optimizers:
             optimizer.apply([next(gradients) for _ in optimizer.parameters], self.step)

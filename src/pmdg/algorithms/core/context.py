@@ -1,4 +1,4 @@
-"""The surroundings in which an algorithm trains."""
+"""The device, processes, seed and optimiser settings of a training run."""
 
 import os
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from pmdg.runtime.random import stream
 class StepDraws:
     """Each draw depends on the seed, the step and its name alone, so every rank gets the same.
 
-    Draws that steer Python come back as lists. The others land on the device of the tensor given.
+    Draws that control Python code are returned as lists. The others are tensors on their argument's device.
     """
 
     seed: int
@@ -53,5 +53,5 @@ class StepDraws:
 
 
 def _on_device_of(values: np.ndarray, tensor: Tensor) -> Tensor:
-    # Only a copy to CUDA may outlive its source; it spares the host from waiting for the device.
+    # A non-blocking copy spares the host a wait, but only on CUDA is it safe to free the source meanwhile.
     return torch.from_numpy(values).to(tensor.device, non_blocking=tensor.is_cuda)

@@ -21,6 +21,8 @@ class Search(Protocol):
 
 @dataclass(frozen=True)
 class Uniform:
+    """A search range that is uniform from `low` to `high`, as in `Uniform(0.5, 0.99)`."""
+
     low: float
     high: float
 
@@ -33,7 +35,20 @@ class Uniform:
 
 @dataclass(frozen=True)
 class LogUniform:
-    """`base` to a power between `low` and `high`."""
+    """A search range that is uniform in the exponent.
+
+    Parameters
+    ----------
+    low, high
+        The smallest and the largest exponent.
+    base
+        The number that is raised to it.
+
+    Examples
+    --------
+    >>> print(LogUniform(-5, -3))
+    10^U(-5, -3)
+    """
 
     low: float
     high: float
@@ -47,6 +62,8 @@ class LogUniform:
 
 
 class Choice:
+    """A search range of equally likely `options`, as in `Choice(0, 0.1, 0.5)`."""
+
     def __init__(self, *options: Any) -> None:
         self.options = options
 
@@ -59,23 +76,45 @@ class Choice:
 
 @dataclass(eq=False)
 class Hparam(Generic[T]):
-    """Declares a hyperparameter with the type of its default. On an instance it reads as the value.
+    """Declares a hyperparameter as a class attribute. On an instance, the attribute is its value.
 
-    A trailing underscore is no part of the name, so `lambda_` declares `lambda`.
+    A trailing underscore is dropped from the name, so `lambda_` declares `lambda`.
+
+    Parameters
+    ----------
+    default
+        The default value. Given values are converted to its type.
+    search
+        The distribution for random search: `Uniform`, `LogUniform` or `Choice`. None keeps the default.
+    on
+        Maps tuples of dataset names to another default and distribution.
+    follows
+        Another hyperparameter, whose value this one takes if only the other is given.
+    warm_up
+        Whether this is the step at which a phase begins, such as a penalty's full weight.
+    rounding
+        How a draw becomes a whole number.
+    least, above, most, below
+        Limits on a number: ≥, >, ≤ and <. By default it must not be negative.
+    choices
+        The allowed values of a string.
+
+    Examples
+    --------
+    >>> from pmdg.algorithms import Objective
+    >>> class Penalised(Objective):
+    ...     weight = Hparam(1.0, LogUniform(-1, 1), most=100)
+    >>> Penalised().weight, Penalised(weight=3).weight
+    (1.0, 3.0)
     """
 
     default: T
     search: Search | None = None
-    """What random search draws from. None keeps the default."""
     _: KW_ONLY
     on: Mapping[tuple[str, ...], tuple[T, Search | None]] = field(default_factory=dict)
-    """Another default and search range for some datasets."""
     follows: str | None = None
-    """A hyperparameter whose value this one takes when only the other is given."""
     warm_up: bool = False
-    """Whether this is the step at which a phase begins, as when a penalty takes on its full weight."""
     rounding: Callable[[float], int] = int
-    """How a draw becomes a whole number."""
     least: float | None = 0
     above: float | None = None
     most: float | None = None

@@ -1,4 +1,4 @@
-"""What objectives and algorithms have in common: a paper, hyperparameters and demands on the problem."""
+"""What objectives and algorithms have in common: a citation, hyperparameters and requirements."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,19 +12,37 @@ from pmdg.errors import PmdgError
 
 @dataclass(frozen=True)
 class Problem:
+    """The sizes of a training task.
+
+    Parameters
+    ----------
+    num_classes, num_domains
+        The numbers of classes, and of domains in each step.
+    batch_size
+        Images per domain and step, over all processes.
+    class_balanced
+        Whether every class is drawn equally often.
+    num_features
+        The width of the features. `build_algorithm` fills it in.
+    memory_bytes
+        The memory of the device, if it is known. `build_algorithm` fills it in.
+
+    Examples
+    --------
+    >>> from pmdg.algorithms import Fishr
+    >>> objective = Fishr(Problem(num_classes=7, num_domains=3, batch_size=32, num_features=512))
+    """
+
     num_classes: int
     num_domains: int
     batch_size: int
-    """Rows per domain, over all ranks."""
     class_balanced: bool = False
     num_features: int = 0
-    """The width of the features. `build_algorithm` fills it in."""
     memory_bytes: int | None = None
-    """The memory of the device, where it is known. `build_algorithm` fills it in."""
 
 
 class TrainingMethod(nn.Module):
-    """The first line of a subclass's docstring is its summary in `pmdg list algorithms`."""
+    """The base of `Objective` and `Algorithm`. A docstring's first line shows in `pmdg list algorithms`."""
 
     paper: ClassVar[str] = ""
     least_domains: ClassVar[int] = 1
@@ -89,7 +107,7 @@ class TrainingMethod(nn.Module):
             )
 
     def remarks(self) -> Iterator[str]:
-        """What the user should know before training starts."""
+        """Warnings to print before training starts."""
         if self.problem.num_domains < self.useful_domains:
             yield (
                 f"{self.name} is meant for {self.useful_domains} or more domains, and has "

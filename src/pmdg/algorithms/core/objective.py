@@ -1,4 +1,4 @@
-"""Methods that are a loss and nothing more, and the one algorithm that minimises any of them."""
+"""Methods that are only a loss, and the algorithm that minimises such a loss."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,21 @@ from pmdg.models.featurizer import MakeFeaturizer
 
 
 class Loss:
-    """The `value` to minimise, and scalars to log. The log's `loss` is `value` unless it is given."""
+    """The result of an objective.
+
+    Parameters
+    ----------
+    value
+        The scalar to minimise.
+    **logs
+        Scalars to log, by name. `loss` is logged as `value` unless it is given here.
+
+    Examples
+    --------
+    >>> import torch
+    >>> Loss(torch.tensor(1.5), penalty=torch.tensor(0.5)).logs
+    {'loss': tensor(1.5000), 'penalty': tensor(0.5000)}
+    """
 
     def __init__(self, value: Tensor, /, **logs: Tensor) -> None:
         self.value = value
@@ -25,12 +39,33 @@ class Loss:
 
 
 class Objective(TrainingMethod):
-    """A module from `Outputs` to a `Loss`, for any training loop. Only one with state needs a `problem`."""
+    """The base class of methods that are only a loss: a module from `Outputs` to `Loss`, for any loop.
+
+    Parameters
+    ----------
+    problem
+        The numbers of classes, domains and features. Only an objective with layers or buffers needs it.
+    **hparams
+        Values for the hyperparameters that the class declares. The others keep their defaults.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from pmdg.algorithms import Hparam
+    >>> class WorstDomain(Objective):
+    ...     weight = Hparam(1.0)
+    ...
+    ...     def forward(self, out):
+    ...         return Loss(out.cross_entropy + self.weight * out.risks.max())
+    >>> out = Outputs.stacked(torch.zeros(2, 1, 8), torch.zeros(2, 1, 2), torch.tensor([[0], [1]]), step=0)
+    >>> WorstDomain(weight=2)(out).value
+    tensor(2.0794)
+    """
 
     separate_passes: ClassVar[bool] = False
-    """Whether each domain goes through the backbone alone, which live BatchNorm notices."""
+    """Whether each domain gets its own forward pass. This matters only if BatchNorm is not frozen."""
     second_pass_for_logits: ClassVar[bool] = False
-    """Whether features and logits come from two passes, which dropout and BatchNorm's statistics notice."""
+    """Whether features and logits come from two passes. This affects dropout and BatchNorm's statistics."""
 
     def __init__(self, problem: Problem | None = None, **hparams: Any) -> None:
         super().__init__(problem, **hparams)
@@ -43,14 +78,17 @@ class Objective(TrainingMethod):
         raise NotImplementedError(f"{self.name} must define forward.")
 
     def restarts_optimizer(self, step: int) -> bool:
-        """Adam's moments would be far off after a jump in the size of the loss."""
+        """Whether to reset the optimiser before this step: a jump in the loss invalidates Adam's moments."""
         return step in self.warm_ups.values()
 
     def peak_learning_rate(self, step: int) -> float:
+        """The learning rate at this step, before the run's warm-up and schedule are applied."""
         return self.lr
 
 
 class Minimiser(Algorithm):
+    """The algorithm that trains a network on any `Objective`."""
+
     def __init__(
         self,
         objective: type[Objective],

@@ -1,4 +1,4 @@
-"""The one place where weights are stepped."""
+"""Optimisers and learning-rate schedules."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -40,7 +40,7 @@ class Optimization:
 
 
 class Optimizer:
-    """A torch optimiser whose learning rate follows from the step alone."""
+    """A torch optimiser whose learning rate is a function of the step number."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Optimizer:
     def apply(self, gradients: Sequence[Tensor | None], step: int) -> None:
         """One step along `gradients`, which follow `parameters`. None leaves a parameter alone."""
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            # A fused step pairs weights and gradients by their place in memory.
+            # A fused step needs the gradient in the same memory layout as the weight.
             if gradient is not None and gradient.stride() != parameter.stride():
                 gradient = torch.empty_like(parameter).copy_(gradient)
             parameter.grad = gradient
@@ -85,7 +85,7 @@ class Optimizer:
         self._torch.zero_grad()
 
     def restart(self) -> None:
-        """Forgets all momentum."""
+        """Resets the optimiser's state, such as Adam's moments."""
         self._torch.state.clear()
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a loss is computed from."""
+"""The features, logits and labels from which a loss is computed."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +14,10 @@ from pmdg.errors import PmdgError
 
 @dataclass(frozen=True)
 class Outputs:
-    """The network's view of a whole minibatch: the N rows of all ranks, one domain after the other."""
+    """The input of an objective: features, logits and labels of N images, ordered by domain.
+
+    With several processes it holds the images of all of them. In your own loop, build it with `stacked`.
+    """
 
     features: Tensor
     """N×F."""
@@ -38,7 +41,32 @@ class Outputs:
         head: nn.Module | None = None,
         seed: int = 0,
     ) -> Self:
-        """From features K×B×F, logits K×B×C, and labels K×B or class probabilities K×B×C."""
+        """Builds the outputs of K domains with B images each.
+
+        Parameters
+        ----------
+        features
+            K×B×F.
+        logits
+            K×B×C.
+        labels
+            Class indices K×B, or class probabilities K×B×C.
+        step
+            The number of updates already completed, which warm-ups and random draws depend on.
+        head
+            The module that made the logits from the features. Fishr, RIDG, RSC and TRM need it.
+        seed
+            The seed of the objective's random draws.
+
+        Examples
+        --------
+        >>> labels = torch.tensor([[0, 1, 1], [0, 1, 1]])
+        >>> out = Outputs.stacked(torch.zeros(2, 3, 16), torch.zeros(2, 3, 2), labels, step=0)
+        >>> out.risks
+        tensor([0.6931, 0.6931])
+        >>> out.domains
+        tensor([0, 0, 0, 1, 1, 1])
+        """
         if logits.ndim != 3 or not features.shape[:-1] == labels.shape[:2] == logits.shape[:2]:
             shapes = ", ".join("×".join(map(str, tensor.shape)) for tensor in (features, logits, labels))
             raise PmdgError(f"Expected features K×B×F, logits K×B×C and labels K×B, not {shapes}.")
@@ -69,7 +97,7 @@ class Outputs:
 
     @cached_property
     def labels(self) -> Tensor:
-        """Each row's class; for a mixture, the heavier one."""
+        """Each row's class; for a mixture, the one with the larger weight."""
         return self.soft_labels.argmax(1)
 
     @cached_property
@@ -84,6 +112,7 @@ class Outputs:
 
     @cached_property
     def row_losses(self) -> Tensor:
+        """The cross-entropy of each row."""
         return cross_entropy(self.logits, self.soft_labels, reduction="none")
 
     @cached_property
@@ -97,7 +126,9 @@ class Outputs:
         return self.domain_means(self.row_losses)
 
     def by_domain(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """Splits a tensor of N rows into one tensor per domain."""
         return rows.split(list(self.sizes))
 
     def domain_means(self, rows: Tensor) -> Tensor:
+        """Averages a tensor of N rows within each domain, which gives K rows."""
         return torch.stack([domain.mean(0) for domain in self.by_domain(rows)])

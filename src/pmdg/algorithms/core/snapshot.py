@@ -1,17 +1,17 @@
-"""Lets a method try steps on the network itself, instead of on a copy."""
+"""Saves and restores a network's weights, so that inner steps need no second network."""
 
 import torch
 from torch import Tensor, nn
 
 
 def floating_state(network: nn.Module) -> list[Tensor]:
-    """The weights and running statistics, sharing their memory."""
+    """Detached views of the weights and running statistics."""
     tensors = (*network.parameters(), *network.buffers())
     return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]
 
 
 class Snapshot:
-    """A network's state at one moment, in memory that is reused."""
+    """A copy of a network's weights and running statistics. Each `take` reuses the same memory."""
 
     def __init__(self, network: nn.Module) -> None:
         self._network = network

@@ -1,11 +1,11 @@
-"""Random numbers for a batch of images. Each image's depend only on its row in the batch of all ranks."""
+"""Random numbers for a batch of images. An image's draws depend only on its row in the whole batch."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-# The distance between two calls in the generator's sequence: its period over the golden ratio, made odd.
+# Each call starts this far along the generator's sequence: its period over the golden ratio, made odd.
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 

@@ -55,7 +55,7 @@ def _attractor(rng: np.random.Generator) -> np.ndarray:
 
 
 def _singular_values(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Pairs σ₁ ≥ σ₂ whose Σ(σ₁ + 2σ₂) lies in the range that gives neither dust nor a blob."""
+    """Pairs σ₁ ≥ σ₂ whose Σ(σ₁ + 2σ₂) gives an attractor that is neither too sparse nor solid."""
 
     def between(low: float, high: float) -> float:
         return low + rng.random() * (high - low)
@@ -85,7 +85,7 @@ def _density(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     extent = np.maximum(high - low, 1e-6)
     centre = (low + high) / 2 + extent * rng.uniform(-0.2, 0.2, (2, 1))
     scale = SIDE / (extent * rng.uniform(0.5, 2, (2, 1)))
-    # Points outside the window pile up in a margin that no stamp reaches.
+    # Points outside the window are clipped into a margin that is never drawn.
     padded = SIDE + 4
     x, y = (
         ((points - np.float32(centre)) * np.float32(scale) + padded / 2).clip(0, padded - 1).astype(np.int32)

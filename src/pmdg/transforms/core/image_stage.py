@@ -13,7 +13,7 @@ from pmdg.transforms.kernels.pixels import pack, unpack, write_unit
 
 @dataclass
 class CompiledTransform(Transform):
-    """An image stage that draws every image's parameters at once, and leaves the arithmetic to kernels."""
+    """An image stage that draws every image's parameters at once, and applies them in Numba kernels."""
 
     def render(self, images: np.ndarray, draws: RowDraws, out: np.ndarray) -> None:
         """Fills `out`, float32 B×H×W×3, from packed pixels, B×H×W, which other domains share."""

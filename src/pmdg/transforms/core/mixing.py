@@ -1,4 +1,4 @@
-"""What IPMix took from PixMix: mixing an image with a picture, or with an altered copy of itself."""
+"""The mixing of IPMix and PixMix: of an image with a picture, or with an altered copy of itself."""
 
 import numpy as np
 

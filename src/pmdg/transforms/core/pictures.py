@@ -32,7 +32,7 @@ class MixingPictures:
         raise NotImplementedError
 
     def read(self, index: int, short_side: int) -> np.ndarray:
-        """A uint8 picture of any size. More detail than `short_side` shows is not needed."""
+        """A uint8 picture of any size. It may be decoded at a reduced size, down to `short_side`."""
         raise NotImplementedError
 
     def prepare(self) -> None:
@@ -57,7 +57,7 @@ class Fractals(MixingPictures):
         return _FRACTAL_COUNT
 
     def prepare(self) -> None:
-        """One of each kind, which compiles the generators."""
+        """Generates one fractal of each kind, to compile their kernels."""
         fractal(0), fractal(1)
 
     def read(self, index: int, short_side: int) -> np.ndarray:
@@ -66,7 +66,7 @@ class Fractals(MixingPictures):
             if content[-4:] == _checksum(content[:-4]):
                 return np.frombuffer(content[:-4], np.uint8).reshape(SIDE, SIDE, 3)
         picture = fractal(index)
-        # A cache that is full or read-only costs a few milliseconds per picture, and no more.
+        # A cache that is full or read-only is no error: generating a picture takes milliseconds.
         with suppress(OSError), atomic_write(self._path(index)) as partial:
             content = picture.tobytes()
             partial.write_bytes(content + _checksum(content))
@@ -111,7 +111,7 @@ def _checksum(content: bytes) -> bytes:
 
 
 def _scaled(picture: np.ndarray, short_side: int) -> np.ndarray:
-    """Of a long strip only the middle is kept, since enlarging all of it could take any amount of memory."""
+    """Resizes a picture. A very long one is cropped to its middle, which bounds the memory."""
     height, width = picture.shape[:2]
     shorter = min(height, width)
     if shorter == short_side and max(height, width) <= _WIDEST * shorter:

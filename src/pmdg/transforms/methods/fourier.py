@@ -12,7 +12,7 @@ from torch import Tensor
 from pmdg.transforms.base import Rows, Transform
 from pmdg.transforms.core.chunks import map_chunks
 
-# On the scale of the mean colour. Below it an amplitude is rounding noise, and its phase means nothing.
+# Below this an amplitude is rounding noise, and its phase is arbitrary. The unit is that of the pixels.
 _SMALLEST_AMPLITUDE = 1e-7
 
 

@@ -48,7 +48,7 @@ class RandConv(Transform):
         if share == 0:
             return images
 
-        # The blend, the division by the deviations and its undoing are linear, so the kernel takes them in.
+        # The blend, the division by the deviations and its undoing are linear: fold them into the kernel.
         kernel *= share
         kernel[:, :, size // 2, size // 2] += (1 - share) * np.eye(3)
         weight, mean = _on_device_of(images, kernel * _STD[:, None] / _STD, _MEAN)

@@ -20,7 +20,7 @@ _SMALLEST_SIDE = 16  # Reflection and a variance need two pixels at an eighth of
 
 
 def _convolutions(*widths: int) -> list[nn.Module]:
-    """Three modules for each step between `widths`, because the published files number them so."""
+    """Three modules for each step between `widths`, to match the layer numbers in the weight files."""
     return [
         module
         for inputs, outputs in pairwise(widths)

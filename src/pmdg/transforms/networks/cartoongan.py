@@ -36,7 +36,7 @@ def _reflecting(inputs: int, outputs: int, size: int) -> nn.Conv2d:
 
 
 class Generator(nn.ModuleDict):
-    """BGR in [−1, 1] to the same. Layers bear the names of the published files."""
+    """Input and output are BGR in [−1, 1]. Layer names match the published weight files."""
 
     def __init__(self) -> None:
         super().__init__()

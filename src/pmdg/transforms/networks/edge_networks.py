@@ -1,4 +1,4 @@
-"""Two edge detectors built from the same blocks. Layers bear the names of the published files.
+"""Two edge detectors built from the same blocks. Layer names match the published weight files.
 
 Soria et al., "Dense Extreme Inception Network for Edge Detection", Pattern Recognition 2023.
 Soria et al., "Tiny and Efficient Model for the Edge Detection Generalization", ICCV Workshops 2023.
@@ -19,7 +19,7 @@ class Smish(nn.Module):
     """x·tanh(ln(1 + sigmoid x))."""
 
     def forward(self, x: Tensor) -> Tensor:
-        # tanh(ln u) = 1 − 2/(u² + 1), which spares two slow functions. It cancels, so it needs float32.
+        # tanh(ln u) = 1 − 2/(u² + 1), which spares two slow functions. bfloat16 would lose the digits.
         squared = x.to(torch.float32, copy=True).sigmoid_().add_(1).square_()
         return torch.addcdiv(x, x, squared.add_(1), value=-2).to(x.dtype)
 

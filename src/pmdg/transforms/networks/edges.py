@@ -19,7 +19,7 @@ _TERMS = "It was trained on BIPED, whose terms are reported as non-commercial."
 
 
 def centred_bgr(images: Tensor) -> Tensor:
-    """Unit RGB images as both detectors take them."""
+    """Converts unit RGB to the detectors' input: BGR from 0 to 255, minus the mean colour."""
     return images.flip(1) * 255 - images.new_tensor(_MEAN_BGR).view(3, 1, 1)
 
 
@@ -51,7 +51,7 @@ class _EdgeDetection(NetworkTransform):
         logits = self._detector(centred_bgr(pad_to_fit(enlarged, multiple=self.side_multiple)))
         edges = crop_like(logits[:, -1:], enlarged).sigmoid()
 
-        # Each image is stretched on its own. TEED's edge strength never falls below 0.438.
+        # Rescale each image to the full range, because TEED's edge strength never falls below 0.438.
         edges -= edges.amin((2, 3), keepdim=True)
         edges /= edges.amax((2, 3), keepdim=True) + 1e-12
         sketch = 1 - edges.mul_(255).floor_() / 255

@@ -1,4 +1,4 @@
-"""What the network transforms share: placing a network, and fitting images to it."""
+"""What the network transforms share: moving a network to a device, and padding images for it."""
 
 from abc import ABC, abstractmethod
 from copy import deepcopy

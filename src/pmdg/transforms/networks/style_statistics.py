@@ -1,4 +1,4 @@
-"""Reduces each style image, once, to the 2×512 numbers that AdaIN needs of it."""
+"""Computes and caches each style image's channel means and deviations for AdaIN."""
 
 import hashlib
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def channel_statistics(features: Tensor) -> Tensor:
 class StyleStatistics:
     """The statistics of a folder's images, in a fixed order.
 
-    An image is measured when it is first drawn, on the device at work, so a large folder delays no start.
+    An image is measured when it is first drawn, so a large folder does not delay the start of training.
     """
 
     def __init__(self, folder: Path, size: int, encoder: FrozenNetwork, encoder_file: Path) -> None:
@@ -45,7 +45,7 @@ class StyleStatistics:
         self._files: list[Path] = []
         with progress("Checking styles") as bar:
             for image in find_images([folder]):
-                if self._entry(image).exists() or _is_readable(image):
+                if self._cache_file(image).exists() or _is_readable(image):
                     self._files.append(image)
                 bar.advance()
         if not self._files:
@@ -59,12 +59,12 @@ class StyleStatistics:
             self._measured[index] = self._load_or_measure(self._files[index], device)
         return torch.stack([self._measured[index] for index in indices]).to(device)
 
-    def _entry(self, image: Path) -> Path:
+    def _cache_file(self, image: Path) -> Path:
         key = (self._encoder_hash, self._size, str(image.resolve()), file_stamp(image))
         return self._cache / hashlib.sha256(ascii(key).encode()).hexdigest()
 
     def _load_or_measure(self, image: Path, device: torch.device) -> Tensor:
-        entry = self._entry(image)
+        entry = self._cache_file(image)
         try:
             return torch.from_numpy(np.fromfile(entry, "<f4").reshape(_SHAPE))
         except (OSError, ValueError):

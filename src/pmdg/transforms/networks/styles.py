@@ -30,7 +30,7 @@ class _Painting:
 
 
 def styles_folder() -> Path:
-    """Where the museum's paintings go. It appears only once the set is whole."""
+    """Where the museum's paintings go. It exists only once all are downloaded."""
     return cache_folder("styles") / "cleveland"
 
 
@@ -54,7 +54,7 @@ def download_styles() -> Path:
 
 def _fill(folder: Path) -> Path:
     pages = folder / ".listing"
-    # The museum lists its works in no random order. Ranking them by a hash gives a spread of periods and
+    # The museum's listing is not in random order. Ranking them by a hash gives a spread of periods and
     # regions, and hardly changes the choice when the collection grows.
     candidates = sorted(_list(pages), key=lambda painting: hashlib.sha256(b"%d" % painting.id).digest())
     sources: dict[str, dict[str, str]] = {}

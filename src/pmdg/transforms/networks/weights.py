@@ -64,7 +64,7 @@ def _read(file: Path) -> dict[str, Tensor]:
             content = torch.load(file, map_location="cpu", weights_only=True)
     except PermissionError:
         raise
-    except Exception as error:  # An unpickler meets a damaged file with almost any exception.
+    except Exception as error:  # A damaged pickle can raise almost any exception.
         raise PmdgError(
             f"{file} is damaged, or is not a .pth or .safetensors file of plain tensors."
         ) from error
