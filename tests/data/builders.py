@@ -17,7 +17,7 @@ from pmdg.data.sources import open_listing
 
 
 def pixels_of(identity, size=(6, 8)):
-    seed = int.from_bytes(hashlib.sha256(str(identity).encode()).digest()[:8])
+    seed = int.from_bytes(hashlib.sha256(str(identity).encode(errors="surrogateescape")).digest()[:8])
     return np.random.default_rng(seed).integers(0, 256, (*size, 3), np.uint8)
 
 

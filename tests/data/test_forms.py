@@ -178,13 +178,18 @@ def test_the_domain_column_can_be_chosen(tmp_path):
         list_domains(data, "stile")
 
 
-def test_camelyon17_is_pooled_into_hospitals(tmp_path):
+@pytest.mark.parametrize("has_names", [False, True])
+def test_camelyon17_is_pooled_into_hospitals(has_names, tmp_path):
+    names = ["train-center1", "validation-center", "test-center", "train-center2", "train-center3"]
     for split, centres in (("train", (0, 3, 4)), ("validation", (0, 1)), ("test", (2,))):
         centre = list(centres) * 10
         columns = {"image": [{"bytes": picture((split, i)), "path": None} for i in range(len(centre))]}
         columns |= {"label": sorted([0, 1] * (len(centre) // 2)), "center": centre}
         columns |= dict.fromkeys(("patient", "node", "slide"), [0] * len(centre))
-        write(tmp_path, {f"data/{split}-00000.parquet": parquet(columns)})
+        if has_names:  # Each split numbers its own centres.
+            columns["center"] = list(map(centres.index, centre))
+        features = {"center": [names[number] for number in centres]} if has_names else None
+        write(tmp_path, {f"data/{split}-00000.parquet": parquet(columns, features)})
     found = splits(tmp_path, "hospital_0")
     assert (found.name, found.eval_every, len(found.train["hospital_0"])) == ("Camelyon17", 100, 16)
     assert list(found.test) == [f"hospital_{n}" for n in range(1, 5)]

@@ -13,7 +13,16 @@ if TYPE_CHECKING:
 _ITEMS_PER_FINDING = 20
 
 
-def check(data: str, /, *, domain_column: str | None = None, json: bool = False) -> None:
+def check(
+    data: str,
+    /,
+    *,
+    domain_column: str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    json: bool = False,
+) -> None:
     """Count a dataset's images by domain and class, and show what is wrong with it.
 
     Parameters
@@ -22,12 +31,18 @@ def check(data: str, /, *, domain_column: str | None = None, json: bool = False)
         A folder of images, an archive, a Parquet or CSV listing, or a known name such as pacs.
     domain_column
         The column of a Parquet or CSV listing that names the domain.
+    image_column
+        The column of a listing that holds or names the image.
+    label_column
+        The column of a listing that names the class.
+    group_column
+        The column of a listing that names a patient, product or the like.
     json
         Print JSON, with every finding in full.
     """
     from pmdg.data.survey import survey
 
-    found = survey(data, ColumnNames(domain_column))
+    found = survey(data, ColumnNames(domain_column, image_column, label_column, group_column))
     if json:
         print(json_module.dumps({**vars(found), "findings": found.findings.details()}, indent=2))
     else:

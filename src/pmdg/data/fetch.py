@@ -72,13 +72,13 @@ def _open_download(dataset: KnownDataset, folder: Path, mirror: Mirror, named: C
         elif not isinstance(error.__cause__, ImportError):
             _remove_files(folder, mirror)
         raise _BadMirror(f"{mirror[0].url}: {error}") from error
-    return _open(dataset, folder, named) if named.domain else listing
+    return _open(dataset, folder, named) if named != ColumnNames() else listing
 
 
 def _open(dataset: KnownDataset, folder: Path, named: ColumnNames) -> Listing:
     is_mnist = dataset.name in MNIST_DATASETS
     listing = open_mnist(dataset.name, folder) if is_mnist else open_path(folder, named)
-    if listing.known is not dataset and named.domain is None:
+    if listing.known is not dataset and named.domain is None and named.label is None:
         raise PmdgError(
             f"{folder} does not hold {dataset.name}, which has {dataset.num_classes} classes in "
             f"{', '.join(dataset.domains)}. Its domains are {', '.join(listing.domains)}."

@@ -1,21 +1,26 @@
 """Opens a folder, an archive, a CSV file or Parquet files as a listing."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from pmdg.data.archives import archive_stem, is_archive, unpack
 from pmdg.data.columns import ColumnNames
+from pmdg.data.contents import read_contents
 from pmdg.data.findings import Findings
-from pmdg.data.layouts import group_folders
 from pmdg.data.listing import Listing, assemble
-from pmdg.data.parquet import group_parquet
-from pmdg.data.scan import Folder, walk
+from pmdg.data.names import quote_some
+from pmdg.data.scan import is_text, walk_with_progress
 from pmdg.data.stores import FileStore
-from pmdg.data.tables import group_csv
-from pmdg.data.terra import group_camera_traps, is_camera_traps
+from pmdg.data.tables.files import read_listing
+from pmdg.data.tables.locate import ImageFinder
+from pmdg.data.tables.parquet import read_parquet
+from pmdg.data.tables.rows import by_annotation
+from pmdg.data.tables.text import SPLIT_FILE_SUFFIXES, TABLE_SUFFIXES
+from pmdg.data.terra import is_camera_traps, read_camera_traps
 from pmdg.errors import PmdgError
-from pmdg.progress import progress
 
-_CSV_SUFFIXES = (".csv", ".tsv", ".txt")
+_DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+_DICOM_MARK_AT = 128
 
 
 def open_path(path: Path, named: ColumnNames) -> Listing:
@@ -25,10 +30,11 @@ def open_path(path: Path, named: ColumnNames) -> Listing:
     if is_archive(path.name):
         return _open_archives([path], path, archive_stem(path.name), named)
     if path.suffix.lower() == ".parquet":
-        return assemble(path.stem, str(path), *group_parquet(path.parent, [path], named, findings), findings)
-    if path.suffix.lower() in _CSV_SUFFIXES:
-        groups = group_csv(path, named, findings)
-        return assemble(path.stem, str(path), FileStore(path.parent, origin=path), groups, findings)
+        return assemble(path.stem, str(path), *read_parquet(path.parent, [path], named, findings), findings)
+    if path.suffix.lower() in TABLE_SUFFIXES + SPLIT_FILE_SUFFIXES:
+        listed = read_listing(path.parent, path.name, named, ImageFinder(path.parent))
+        store = FileStore(path.parent, origin=path)
+        return assemble(path.stem, str(path), store, by_annotation(listed.rows), listed.findings)
     raise PmdgError(
         f"{path} is not a dataset. Give a folder, a zip or tar archive, or a Parquet or CSV file."
     )
@@ -40,28 +46,41 @@ def _open_archives(archives: list[Path], location: Path, name: str, named: Colum
 
 def _open_folder(store: FileStore, name: str, named: ColumnNames) -> Listing:
     root, location, findings = Path(store.root), Path(store.shown_as), Findings()
-    folders = _walk_with_progress(root)
+    folders = walk_with_progress(root)
     if is_camera_traps(folders):
-        return assemble(name, str(location), store, group_camera_traps(root, folders), findings)
+        return assemble(name, str(location), store, read_camera_traps(root, folders), findings)
 
     others = [Path(*folder.parts, file) for folder in folders for file in folder.other_files]
     archives = [file for file in others if is_archive(file.name)]
     # One folder of pictures beside the data is a repository's illustrations.
     if sum(bool(folder.images) for folder in folders) < 2:
         if parquet := [root / file for file in others if file.suffix.lower() == ".parquet"]:
-            return assemble(name, str(location), *group_parquet(root, parquet, named, findings), findings)
+            return assemble(name, str(location), *read_parquet(root, parquet, named, findings), findings)
         if (at_top := [root / file for file in archives if len(file.parts) == 1]) and root == location:
             return _open_archives(at_top, location, name, named)
     if not any(folder.images for folder in folders):
-        hint = f" Unpack {archives[0]} first." if archives else ""
+        hint = f" Unpack {archives[0]} first." if archives else _unsupported_files(root, others)
         raise PmdgError(f"{location} has no images.{hint}")
 
-    name, groups = group_folders(location, name, folders, findings)
-    if named.domain and not named.are_optional:
-        findings.add("note", [f"The domain column is not used: the folders of {location} name the domains."])
-    return assemble(name, str(location), store, groups, findings)
+    name, annotated = read_contents(root, location, name, folders, named, findings)
+    return assemble(name, str(location), store, annotated, findings)
 
 
-def _walk_with_progress(root: Path) -> list[Folder]:
-    with progress("Listing", unit="files") as bar:
-        return list(walk(root, on_file=bar.advance))
+def _unsupported_files(root: Path, files: list[Path]) -> str:
+    files = [file for file in files if not is_text(file.name)]
+    if not files:
+        return ""
+    dicom = [file for file in files if file.suffix.lower() in _DICOM_SUFFIXES]
+    kind = (
+        "DICOM, which pmdg does not read"
+        if dicom or _is_dicom(root / files[-1])
+        else "in no supported format"
+    )
+    examples = quote_some([file.as_posix() for file in dicom or files])
+    return f" Its files ({examples}) are {kind}. Convert them to PNG or TIFF."
+
+
+def _is_dicom(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(_DICOM_MARK_AT + 4)[_DICOM_MARK_AT:] == b"DICM"
+    return False

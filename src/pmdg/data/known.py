@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 DEFAULT_EVAL_EVERY = 300
+FMOW_REGIONS = ("Asia", "Europe", "Africa", "Americas", "Oceania", "Other")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,7 @@ class KnownDataset:
     aliases: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """What other layouts, and DomainBed's tables, call each domain."""
     eval_every: int = DEFAULT_EVAL_EVERY
+    has_confirmed_size: bool = True
 
     @property
     def domains(self) -> tuple[str, ...]:
@@ -30,6 +32,11 @@ class KnownDataset:
             if name_key(name) in map(name_key, (domain, *self.aliases.get(domain, ()))):
                 return domain
         return None
+
+    def classes_by_number(self, labels: Collection[str]) -> dict[int, str]:
+        """For a copy with these labels. PACS's own split files count from 1, and most copies from 0."""
+        counts_from_one = "0" not in labels and str(self.num_classes) in labels
+        return dict(enumerate(self.classes, start=int(counts_from_one)))
 
 
 def name_key(name: str) -> str:
@@ -150,6 +157,16 @@ _DATASETS = (
         eval_every=100,
         terms="CC0.",
     ),
+    KnownDataset(
+        name="FMoW",
+        counts={f"region_{number}": 0 for number in range(len(FMOW_REGIONS))},
+        images=523_846,
+        has_confirmed_size=False,  # The published figure may include the sequestered images.
+        num_classes=62,
+        aliases={f"region_{number}": (name,) for number, name in enumerate(FMOW_REGIONS)},
+        eval_every=100,
+        terms="FMoW Challenge Public License.",
+    ),
 )
 KNOWN_DATASETS = {dataset.name: dataset for dataset in _DATASETS}
 
@@ -168,4 +185,5 @@ def recognise(classes_by_domain: Mapping[str, Collection[str]]) -> KnownDataset 
 def _has_classes(dataset: KnownDataset, names: set[str]) -> bool:
     if len(names) != dataset.num_classes:
         return False
-    return not dataset.classes or names in (set(dataset.classes), set(map(str, range(len(names)))))
+    numbers = set(map(str, dataset.classes_by_number(names)))
+    return not dataset.classes or names in (set(dataset.classes), numbers)

@@ -1,17 +1,21 @@
 """Tells which folders are domains, classes and splits."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pmdg.data import names
 from pmdg.data.findings import Findings
 from pmdg.data.known import name_key
-from pmdg.data.listing import PART_NAMES, Group, Groups, Part
+from pmdg.data.listing import Annotation, KeysByAnnotation
+from pmdg.data.names import Part, quote_some
 from pmdg.data.scan import Folder
 from pmdg.errors import PmdgError
 
 _EXPECTED = "Arrange the images as class/image or domain/class/image, or list them in a CSV file."
-_FILLER_NAMES = ("images", "imgs")
+_CLASS_IN_FILE_NAME = re.compile(r"([^\W\d][^.]*)\.\d+\.\w+")
+_MASK_FILE = re.compile(r"(.+)[ _.-](?:mask|seg|segmentation|gt)(?:[ _-]?\d+)?\.\w+", re.IGNORECASE)
 
 
 @dataclass
@@ -37,60 +41,144 @@ class _Node:
             self.children[name].absorb(child, part)
 
 
-def group_folders(root: Path, name: str, folders: list[Folder], findings: Findings) -> tuple[str, Groups]:
+def read_folders(
+    root: Path, name: str, folders: list[Folder], findings: Findings
+) -> tuple[str, KeysByAnnotation]:
     """The dataset's name and its images, from a walk of `root`."""
     tree = _Node()
-    for folder in folders:
+    for folder in _without_masks(root, folders, findings):
         if folder.images:
             node = tree
             for step in folder.parts:
                 node = node.children[step]
             node.folders.append((folder, Part.TRAIN))
-    _merge_splits(tree, root)
+    _simplify(tree, root)
 
     unlabelled = list(tree.folders)
     while len(tree.children) == 1 and next(iter(tree.children.values())).could_be_a_dataset():
         [(name, tree)] = tree.children.items()
         unlabelled += tree.folders
+    if len(tree.children) < 2 and (by_file_name := _classes_in_file_names(tree, findings)):
+        tree, unlabelled = (
+            by_file_name,
+            unlabelled[: len(unlabelled) - len(tree.folders)] + by_file_name.folders,
+        )
     if not tree.children:
         raise PmdgError(f"{root} has images but no class folders. {_EXPECTED}")
 
     domains = tree.children if _holds_domains(tree, root, findings) else {"": tree}
-    groups: Groups = defaultdict(list)
+    annotated: KeysByAnnotation = defaultdict(list)
     for domain, node in domains.items():
+        _check_class_names(node, root, findings)
         unlabelled += node.folders if domain else []
         for label, content in node.children.items():
             for folder, part in content.everything():
-                groups[Group(domain, label, part)] += _keys(folder, folder.images)
+                annotated[Annotation(domain, label, part)] += folder.keys(folder.images)
                 findings.add("not_an_image", _paths(root, folder, folder.other_files))
     for folder, _ in unlabelled:
         findings.add("unlabelled", _paths(root, folder, folder.images))
     empty = (folder for folder in folders if not any(folder[1:]))
     findings.add("empty_folder", (str(root.joinpath(*folder.parts)) for folder in empty))
-    return name, groups
+    return name, annotated
 
 
-def _merge_splits(node: _Node, path: Path) -> None:
-    """Removes the levels that name neither a domain nor a class: `train` and `val`, or a lone `images`."""
+def _without_masks(root: Path, folders: list[Folder], findings: Findings) -> list[Folder]:
+    """Leaves out `masks/` beside `images/`, and `a_mask.png` beside `a.png`."""
+    by_place = {folder.parts: folder for folder in folders}
+    mask_places: set[tuple[str, ...]] = set()
+    kept, masks = [], []
+    for folder in folders:
+        if folder.parts in mask_places:
+            mask_places.update((*folder.parts, name) for name in folder.subfolders)
+            masks += _paths(root, folder, folder.images)
+            continue
+        stems = set(map(_stem, folder.images))
+        for name in filter(names.is_mask_folder, folder.subfolders):
+            own = by_place.get((*folder.parts, name))
+            matching = sum(_stem_of_masked(file) in stems for file in own.images) if own else 0
+            if names.has_image_folder(folder.subfolders) or (own and 2 * matching > len(own.images)):
+                mask_places.add((*folder.parts, name))
+        beside = {
+            file for file in folder.images if _MASK_FILE.fullmatch(file) and _stem_of_masked(file) in stems
+        }
+        masks += _paths(root, folder, sorted(beside))
+        kept.append(folder._replace(images=[file for file in folder.images if file not in beside]))
+    if masks:
+        findings.add("note", [f"Left out as segmentation masks: {len(masks):,} files, such as {masks[0]}."])
+    return kept
+
+
+def _stem(file: str) -> str:
+    return file.rpartition(".")[0]
+
+
+def _stem_of_masked(mask: str) -> str:
+    return match[1] if (match := _MASK_FILE.fullmatch(mask)) else _stem(mask)
+
+
+def _simplify(node: _Node, path: Path, is_wrapper: bool = True) -> None:
+    """Removes levels that are neither domain nor class: splits, a doubled folder, a lone `images`."""
     for name, child in node.children.items():
-        _merge_splits(child, path / name)
-    splits = [name for name in node.children if name.lower() in PART_NAMES]
-    # In Dassl's VLCS, `full` repeats `train` and `crossval`.
-    others = [name for name in node.children if name not in splits and (name != "full" or len(splits) < 2)]
+        if len(child.children) == 1 and name_key(inner := next(iter(child.children))) == name_key(name):
+            child.absorb(child.children.pop(inner), None)
+        _simplify(child, path / name, is_wrapper and len(node.children) == 1)
+    splits = names.split_folders(list(node.children))
     nested_splits = [name for name in splits if node.children[name].children]
+    unlabelled = [name for name in node.children if name not in splits and names.is_unlabelled_folder(name)]
+    # In Dassl's VLCS, `full` repeats `train` and `crossval`.
+    repeated = ["full"] if len(splits) > 1 else []
+    others = [name for name in node.children if name not in (*splits, *unlabelled, *repeated)]
 
     # Among other names, `train` is a class of vehicle.
-    if not others and (nested_splits or len(splits) > 1):
+    if not others and splits and (nested_splits or len(node.children) > 1):
         children, node.children = node.children, defaultdict(_Node)
-        for name in splits:
-            node.absorb(children[name], PART_NAMES[name.lower()])
+        for name, (part, subject) in splits.items():
+            (node.children[subject] if subject else node).absorb(children[name], part)
+        node.folders += [found for name in unlabelled for found in children[name].everything()]
     elif len(nested_splits) > 1:
         raise PmdgError(
-            f"{path} is ambiguous: it has the splits {_some(splits)}, but also {_some(others)}. "
-            "Move those away, or give one of the folders itself."
+            f"{path} is ambiguous: it has the splits {quote_some(list(splits))}, "
+            f"but also {quote_some(others)}. Move those away, or give one of the folders itself."
         )
-    elif len(node.children) == 1 and others and others[0].lower() in _FILLER_NAMES:
+    elif len(node.children) == 1 and others and _is_filler(others[0], is_wrapper):
         node.absorb(node.children.pop(others[0]), None)
+
+
+def _is_filler(name: str, is_wrapper: bool) -> bool:
+    """The innermost wrapping folder names the dataset, even if it is called `photos`."""
+    return name.lower() in ("images", "imgs") or (not is_wrapper and names.says_only_images(name))
+
+
+def _classes_in_file_names(tree: _Node, findings: Findings) -> _Node | None:
+    """Kaggle's `cat.0.jpg`. Other patterns would take `IMG_0.jpg` and `DSC_0.jpg` for classes."""
+    classes = _Node()
+    for folder, part in tree.everything():
+        files = defaultdict(list)
+        for file in folder.images:
+            files[match[1] if (match := _CLASS_IN_FILE_NAME.fullmatch(file)) else ""].append(file)
+        for label, own in files.items():
+            node = classes.children[label] if label else classes
+            node.folders.append((Folder(folder.parts, own, [], []), part))
+    if len(classes.children) < 2:
+        return None
+    findings.add("note", ["The classes are read from the file names."])
+    return classes
+
+
+def _check_class_names(domain: _Node, root: Path, findings: Findings) -> None:
+    labels = list(domain.children)
+    parts = {name: part for name in labels if (part := names.part_in(name)) is not None}
+    in_splits = sum(_count(domain.children[name].everything()) for name in parts)
+    if len(set(parts.values())) > 1 and 2 * in_splits > _count(domain.everything()):
+        raise PmdgError(f"{root} has no class folders: {quote_some(list(parts))} are splits. {_EXPECTED}")
+    if len(labels) > 1 and all(map(names.is_storage_folder, labels)):
+        raise PmdgError(
+            f"{root} has no class folders: {quote_some(labels)} only store the images. {_EXPECTED}"
+        )
+    if len(labels) > 1 and all(map(names.may_be_storage_folder, labels)):
+        findings.add(
+            "note", [f"Read as classes: {quote_some(labels)}. If they are none, give a CSV listing."]
+        )
 
 
 def _holds_domains(tree: _Node, root: Path, findings: Findings) -> bool:
@@ -100,6 +188,9 @@ def _holds_domains(tree: _Node, root: Path, findings: Findings) -> bool:
     flat = [name for name in tree.children if name not in nested]
     below = Counter(key for node in tree.children.values() for key in set(map(name_key, node.children)))
     shared = sorted(key for key, count in below.items() if count > 1)
+    if below and all(map(names.is_storage_folder, below)):
+        findings.add("note", [f"Read as classes, subfolders included: {quote_some(with_subfolders)}."])
+        return False
     if shared and not flat:
         return True
 
@@ -111,15 +202,18 @@ def _holds_domains(tree: _Node, root: Path, findings: Findings) -> bool:
     only_batches = all(len(node.children) == 1 or node.folders for node in nested.values())
     if len(shared) < 2 and not looks_like_a_domain and (only_batches or len(flat) > len(nested)):
         if with_subfolders:
-            findings.add("note", [f"Read as classes, subfolders included: {_some(with_subfolders)}."])
+            findings.add("note", [f"Read as classes, subfolders included: {quote_some(with_subfolders)}."])
         return False
 
     if not nested:
-        cause = f"its folders hold images, like classes, but also share the subfolders {_some(shared)}"
+        cause = f"its folders hold images, like classes, but also share the subfolders {quote_some(shared)}"
     elif flat:
-        cause = f"there are images in {_some(flat)}, as in a class, but folders in {_some(list(nested))}"
+        cause = (
+            f"there are images in {quote_some(flat)}, as in a class, "
+            f"but folders in {quote_some(list(nested))}"
+        )
     else:
-        examples = _some([f"{name}/{next(iter(node.children))}" for name, node in nested.items()])
+        examples = quote_some([f"{name}/{next(iter(node.children))}" for name, node in nested.items()])
         cause = f"its folders hold folders, like domains, but have no class name in common ({examples})"
     raise PmdgError(f"{root} is ambiguous: {cause}. {_EXPECTED}")
 
@@ -128,14 +222,5 @@ def _count(folders: list[tuple[Folder, Part]]) -> int:
     return sum(len(folder.images) for folder, _ in folders)
 
 
-def _keys(folder: Folder, names: list[str]) -> list[str]:
-    prefix = "".join(f"{step}/" for step in folder.parts)
-    return [prefix + name for name in names]
-
-
-def _paths(root: Path, folder: Folder, names: list[str]) -> list[str]:
-    return [str(root / key) for key in _keys(folder, names)]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(f"'{name}'" for name in names[:3]) + (" and others" if len(names) > 3 else "")
+def _paths(root: Path, folder: Folder, files: list[str]) -> list[str]:
+    return [str(root / key) for key in folder.keys(files)]

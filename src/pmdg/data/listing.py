@@ -2,43 +2,37 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from pmdg.data.findings import Findings
 from pmdg.data.known import KnownDataset, name_key, recognise
+from pmdg.data.names import PART_NAMES, Part
 from pmdg.data.stores import Store
 from pmdg.errors import PmdgError, match_name
 
-
-class Part(IntEnum):
-    """The split that the dataset's author put an image in."""
-
-    TRAIN = 0
-    VALIDATION = 1
-    TEST = 2
+IN_MEMORY = "<memory>"
+"""The location of data that a program gave as objects."""
 
 
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), Part.TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "crossval", "dev"), Part.VALIDATION),
-    **dict.fromkeys(("test", "testing"), Part.TEST),
-}
+class Annotation(NamedTuple):
+    """What the data says about an image."""
 
-
-class Group(NamedTuple):
     domain: str
     """Empty where the data names none."""
     label: str
     part: Part = Part.TRAIN
+    group: str = ""
+    """The patient, product or the like. Empty where the data names none."""
 
 
-Groups = dict[Group, list[str]]
-"""The keys of the images in each group. Every form of dataset is first read into this."""
+KeysByAnnotation = dict[Annotation, list[str]]
+"""Every form of dataset is first read into this."""
 
 
 @dataclass(frozen=True)
@@ -72,68 +66,104 @@ class Listing:
 
     def count_mismatches(self) -> list[str]:
         """How this copy differs from the published dataset."""
-        if self.known is None:
+        if self.known is None or not self.known.has_confirmed_size:
             return []
         counts = {name: len(domain.keys) for name, domain in self.domains.items()}
-        published = {name: count for name, count in self.known.counts.items() if count}
+        published = {name: size for name, size in self.known.counts.items() if size}
         if not published:
             counts, published = {"it": sum(counts.values())}, {"it": self.known.images}
         return [
-            f"{name} has {counts[name]:,} images, not {count:,}"
-            for name, count in published.items()
-            if counts[name] != count
+            f"{name} has {counts[name]:,} images, not {size:,}"
+            for name, size in published.items()
+            if counts[name] != size
         ]
 
 
-def assemble(name: str, location: str, store: Store, groups: Groups, findings: Findings) -> Listing:
-    if not groups:
+def assemble(
+    name: str, location: str, store: Store, annotated: KeysByAnnotation, findings: Findings
+) -> Listing:
+    if not annotated:
         raise PmdgError(f"{location} has no labelled images.")
+    clean = cache(lambda text: _clean_name(text, findings))
     spellings: dict[str, str] = {}
-    by_domain: dict[str, Groups] = defaultdict(dict)
-    for group in sorted(groups):
-        domain = unicodedata.normalize("NFC", group.domain or name)
-        by_domain[spellings.setdefault(name_key(domain), domain)][group] = groups[group]
+    by_domain: dict[str, KeysByAnnotation] = defaultdict(lambda: defaultdict(list))
+    for annotation in sorted(annotated):
+        domain = clean(annotation.domain or name)
+        found = by_domain[spellings.setdefault(name_key(domain), domain)]
+        found[annotation._replace(label=clean(annotation.label))] += annotated[annotation]
 
-    known = recognise({domain: {group.label for group in found} for domain, found in by_domain.items()})
+    known = recognise({domain: {one.label for one in found} for domain, found in by_domain.items()})
     if known:
         canonical = {known.domain_called(domain): found for domain, found in by_domain.items()}
-        by_domain = {domain: canonical[domain] for domain in known.domains}
-        if len({group.part for group in groups}) > 1:
+        class_names = known.classes_by_number({annotation.label for annotation in annotated})
+        by_domain = {domain: _as_published(canonical[domain], class_names) for domain in known.domains}
+        if len({annotation.part for annotation in annotated}) > 1:
             findings.add("note", [f"The splits of this copy of {known.name} are pooled, as in DomainBed."])
-    domains = {domain: _domain(domain, store, found, known, findings) for domain, found in by_domain.items()}
-    listing = Listing(known.name if known else name, location, domains, known, findings)
+    number_group = _group_numbering() if any(annotation.group for annotation in annotated) else None
+    domains = {
+        domain: _domain(domain, store, found, number_group, findings) for domain, found in by_domain.items()
+    }
+    listing = Listing(known.name if known else _as_utf8(name), location, domains, known, findings)
     if mismatches := listing.count_mismatches():
         findings.add("note", [f"This is not the usual {listing.name}: {'; '.join(mismatches)}."])
     return listing
 
 
+def _clean_name(name: str, findings: Findings) -> str:
+    text = _as_utf8(name)
+    if text.count("\\") > name.count("\\"):
+        findings.add("note", [f"A folder's name is not UTF-8, and is read as {text}."])
+    return unicodedata.normalize("NFC", text)
+
+
+def _as_utf8(name: str) -> str:
+    """Escapes the bytes of a file name that are not UTF-8, which no model file or report could hold."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _as_published(annotated: KeysByAnnotation, class_names: dict[int, str]) -> KeysByAnnotation:
+    """Names the numbered classes, and pools the splits because DomainBed makes its own."""
+    published: KeysByAnnotation = defaultdict(list)
+    for annotation, keys in annotated.items():
+        label = annotation.label
+        label = class_names.get(int(label), label) if label.isdecimal() else label
+        published[annotation._replace(label=label, part=Part.TRAIN)] += keys
+    return published
+
+
+def _group_numbering() -> Callable[[str], int]:
+    """Gives a group the same number in every domain, and each image without a group a new one."""
+    unused = count()
+    numbers: dict[str, int] = defaultdict(unused.__next__)
+    return lambda group: numbers[group] if group else next(unused)
+
+
 def _domain(
-    name: str, store: Store, groups: Groups, known: KnownDataset | None, findings: Findings
+    name: str,
+    store: Store,
+    annotated: KeysByAnnotation,
+    number_group: Callable[[str], int] | None,
+    findings: Findings,
 ) -> Domain:
-    numbered = dict(enumerate(known.classes)) if known else {}
     spellings: dict[str, str] = {}
-    by_class: dict[str, list[tuple[str, Part]]] = defaultdict(list)
+    by_class: dict[str, list[tuple[str, Annotation]]] = defaultdict(list)
     respelt = set()
-    for group, group_keys in groups.items():
-        label = unicodedata.normalize("NFC", group.label)
-        if label.isdecimal():
-            label = numbered.get(int(label), label)
-        first = spellings.setdefault(name_key(label), label)
-        if first != label:
-            respelt.add(f"{first} and {label}, in {name}")
-        # DomainBed makes its own splits of a benchmark, whichever ones the copy came with.
-        part = Part.TRAIN if known else group.part
-        by_class[first] += [(key, part) for key in group_keys]
+    for annotation, keys in annotated.items():
+        first = spellings.setdefault(name_key(annotation.label), annotation.label)
+        if first != annotation.label:
+            respelt.add(f"{first} and {annotation.label}, in {name}")
+        by_class[first] += [(key, annotation) for key in keys]
     findings.add("respelt_class", sorted(respelt))
 
     classes = sorted(by_class)
     images = [image for label in classes for image in sorted(by_class[label], key=_place_in_class)]
     labels = np.repeat(np.arange(len(classes)), [len(by_class[label]) for label in classes])
-    parts = np.fromiter((part for _, part in images), np.uint8, len(images))
-    return Domain(name, store, [key for key, _ in images], classes, labels, parts)
+    parts = np.fromiter((annotation.part for _, annotation in images), np.uint8, len(images))
+    groups = np.array([number_group(annotation.group) for _, annotation in images]) if number_group else None
+    return Domain(name, store, [key for key, _ in images], classes, labels, parts, groups)
 
 
-def _place_in_class(image: tuple[str, Part]) -> tuple[str, str]:
+def _place_in_class(image: tuple[str, Annotation]) -> tuple[str, str]:
     """torchvision's order, by folder and then by name, as if there were no split folders."""
     folder, _, name = image[0].rpartition("/")
     return _without_parts(folder), name

@@ -15,7 +15,7 @@ from PIL import Image
 
 from pmdg.data.findings import Findings
 from pmdg.data.known import KNOWN_DATASETS
-from pmdg.data.listing import Group, Groups, Listing, assemble
+from pmdg.data.listing import Annotation, KeysByAnnotation, Listing, assemble
 from pmdg.data.stores import file_stamp
 from pmdg.errors import PmdgError
 
@@ -68,13 +68,13 @@ def open_mnist(name: str, folder: Path) -> Listing:
         image[..., channels[place]] = digits[place]
         return Image.fromarray(image)
 
-    groups: Groups = defaultdict(list)
+    annotated: KeysByAnnotation = defaultdict(list)
     for place, (domain, label) in enumerate(zip(dealt_to.tolist(), labels.tolist(), strict=True)):
-        groups[Group(domains[domain], str(label))].append(f"{place:06}")
+        annotated[Annotation(domains[domain], str(label))].append(f"{place:06}")
     store = _DrawnStore(
         name, " ".join(map(file_stamp, paths)), coloured if name == "ColoredMNIST" else rotated
     )
-    return assemble(name, name, store, groups, Findings())
+    return assemble(name, name, store, annotated, Findings())
 
 
 def _find(folder: Path, split: str, kind: str) -> Path:

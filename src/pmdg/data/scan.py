@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pmdg.data.images import looks_like_image
 from pmdg.errors import PmdgError
+from pmdg.progress import progress
 
 _IMAGE_SUFFIXES = frozenset(
     "jpg jpeg jpe jfif png gif bmp tif tiff webp avif heic heif hif ppm pgm pbm pnm jp2".split()  # noqa: SIM905
@@ -42,6 +43,11 @@ class Folder(NamedTuple):
     other_files: list[str]
     subfolders: list[str]
 
+    def keys(self, files: list[str]) -> list[str]:
+        """The paths of some of its files, from the root of the walk."""
+        prefix = "".join(f"{step}/" for step in self.parts)
+        return [prefix + file for file in files]
+
 
 def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_NAMES
@@ -60,6 +66,11 @@ def walk(root: Path, on_file: Callable[[], None] = lambda: None) -> Iterator[Fol
                 yield from descend((*parts, name), (*above, real))
 
     return descend((), ())
+
+
+def walk_with_progress(root: Path) -> list[Folder]:
+    with progress("Listing", unit="files") as bar:
+        return list(walk(root, on_file=bar.advance))
 
 
 def _read_folder(path: Path, parts: tuple[str, ...], on_file: Callable[[], None]) -> Folder:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from pmdg.data.known import KNOWN_DATASETS
-from pmdg.data.listing import Group, Groups
+from pmdg.data.listing import Annotation, KeysByAnnotation
 from pmdg.data.scan import Folder
 from pmdg.errors import PmdgError
 
@@ -19,7 +19,7 @@ def is_camera_traps(folders: list[Folder]) -> bool:
     return any(name in folder.other_files for folder in folders for name in _ANNOTATION_FILES[1:])
 
 
-def group_camera_traps(root: Path, folders: list[Folder]) -> Groups:
+def read_camera_traps(root: Path, folders: list[Folder]) -> KeysByAnnotation:
     """An image with animals of two classes is in both, as in DomainBed."""
     terra = KNOWN_DATASETS["TerraIncognita"]
     others = {name: root.joinpath(*folder.parts, name) for folder in folders for name in folder.other_files}
@@ -41,7 +41,7 @@ def group_camera_traps(root: Path, folders: list[Folder]) -> Groups:
     found = defaultdict(set)
     for image_id, category_id in annotations:
         location, file_name = images.get(image_id, ("", ""))
-        group = Group(f"location_{location}", categories.get(category_id, ""))
-        if group.domain in terra.domains and group.label in terra.classes:
-            found[group].add(keys.get(file_name, file_name))
-    return {group: sorted(names) for group, names in found.items()}
+        annotation = Annotation(f"location_{location}", categories.get(category_id, ""))
+        if annotation.domain in terra.domains and annotation.label in terra.classes:
+            found[annotation].add(keys.get(file_name, file_name))
+    return {annotation: sorted(names) for annotation, names in found.items()}

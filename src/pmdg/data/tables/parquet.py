@@ -1,25 +1,26 @@
 """Parquet files as Hugging Face writes them, with the images inside or given by path."""
 
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pmdg.data import cache
 from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
-from pmdg.data.listing import PART_NAMES, Groups, Part
+from pmdg.data.listing import KeysByAnnotation
+from pmdg.data.names import Part, part_in
 from pmdg.data.stores import Blob, FileStore, Store, file_stamp
-from pmdg.data.tables import Columns, choose_columns, group_of_row, path_key
+from pmdg.data.tables.header import choose_columns
+from pmdg.data.tables.locate import ImageFinder, path_key
+from pmdg.data.tables.rows import Row, by_annotation, group_hint, labelled_rows
+from pmdg.data.tables.table import Table, cell_text
+from pmdg.data.tables.wilds import with_hospitals
 from pmdg.errors import PmdgError, import_extra
 from pmdg.progress import progress
 
-_CAMELYON_COLUMNS = {"center", "patient", "node", "slide"}
 _ROWS_PER_BATCH = 32
 
 
@@ -32,29 +33,28 @@ class _Shard:
         with self._reporting_damage():
             self.file = parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         schema = self.file.schema_arrow
-        self._is_camelyon = _CAMELYON_COLUMNS.issubset(schema.names)
-        if self._is_camelyon and named.domain is None:
-            named = ColumnNames("center")
-        columns = choose_columns(schema.names, named)
-        if columns is None:
-            raise PmdgError(f"{path} needs the columns image and label. It has {', '.join(schema.names)}.")
-        self.columns: Columns = columns
-        self._leaves = {self.file.schema.column(i).path for i in range(len(self.file.schema))}
-        self.holds_paths = "string" in str(schema.field(columns.image).type).partition("<")[0]
         described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
         self._features = described.get("info", {}).get("features", {})
+        self._leaves = {self.file.schema.column(i).path for i in range(len(self.file.schema))}
+        with_images = [field.name for field in schema if "binary" in str(field.type)]
+        texts = {
+            name: self._texts(name) for name in self._leaves.intersection(schema.names) - set(with_images)
+        }
+        table = Table(str(path), schema.names, texts, lambda row: f"{path}, row {row}", with_images)
+        self.table, named = with_hospitals(table, named)
+        self.columns = choose_columns(self.table, named)
+        self.holds_paths = self.columns.image in texts
 
     def __len__(self) -> int:
         return int(self.file.metadata.num_rows)
 
-    def rows(self) -> Iterator[dict[str, str]]:
-        """Each row as text, with the image's file name, if it has one, in place of the image."""
-        columns = self.columns
-        named = [name for name in (columns.label, columns.domain, columns.split) if name]
-        texts = {name: self._texts(name) for name in named}
-        name_column = columns.image if self.holds_paths else f"{columns.image}.path"
-        texts[columns.image] = self._texts(name_column) if name_column in self._leaves else [""] * len(self)
-        return (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
+    def keys(self, first_row: int) -> list[str]:
+        """The paths of the images, or their keys in a `_PackedStore`."""
+        if self.holds_paths:
+            return list(map(path_key, self.table.column(self.columns.image)))
+        name_column = f"{self.columns.image}.path"
+        names = self._texts(name_column) if name_column in self._leaves else [""] * len(self)
+        return [f"{path_key(name)}\t{row:012}" for row, name in enumerate(names, first_row)]
 
     def images(self) -> Iterator[bytes]:
         with self._reporting_damage():
@@ -64,14 +64,11 @@ class _Shard:
                     yield content if isinstance(content, bytes) else b""
 
     def _texts(self, column: str) -> list[str]:
-        if column not in self._leaves:
-            raise PmdgError(f"The column {column} of {self.path} must hold one name or number in each row.")
         with self._reporting_damage():
             values = self.file.read([column]).flatten().column(0).to_pylist()
         feature = self._features.get(column)
         names = feature.get("names") if isinstance(feature, dict) else None
-        prefix = "hospital_" if self._is_camelyon and column == "center" else ""
-        texts = {value: prefix + _text(value, names) for value in set(values)}
+        texts = {value: cell_text(value, names) for value in set(values)}
         return [texts[value] for value in values]
 
     @contextmanager
@@ -82,15 +79,6 @@ class _Shard:
             yield
         except (ArrowException, OSError) as error:
             raise PmdgError(f"{self.path} is not a whole Parquet file ({str(error).strip()})") from error
-
-
-def _text(value: Any, names: list[str] | None) -> str:
-    """Empty for no value, which Hugging Face writes as -1 and pandas as NaN."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if names and isinstance(value, int):
-        return names[value] if 0 <= value < len(names) else ""
-    return "" if value is None or value != value else str(value).strip()
 
 
 class _PackedStore:
@@ -136,25 +124,22 @@ def _pack(shards: list[_Shard], folder: Path) -> None:
     np.save(folder / "offsets.npy", offsets)
 
 
-def group_parquet(
+def read_parquet(
     root: Path, paths: Sequence[Path], named: ColumnNames, findings: Findings
-) -> tuple[Store, Groups]:
+) -> tuple[Store, KeysByAnnotation]:
     """`paths` lie below `root`, and their names from there on may tell their splits."""
     shards = [_Shard(path, named) for path in paths]
     if len({(shard.columns, shard.holds_paths) for shard in shards}) > 1:
         raise PmdgError(f"The Parquet files in {root} have different columns. Give one dataset at a time.")
-    groups: Groups = defaultdict(list)
+    findings.add("note", group_hint(shards[0].table, shards[0].columns))
+    finder = ImageFinder(root)
+    rows: list[Row] = []
     first_row = 0
     for shard in shards:
-        words = re.findall("[a-z]+", shard.path.relative_to(root).as_posix().lower())
-        part = next((PART_NAMES[word] for word in reversed(words) if word in PART_NAMES), Part.TRAIN)
-        for number, cells in enumerate(shard.rows()):
-            row, key = f"{shard.path}, row {number}", path_key(cells[shard.columns.image])
-            if not shard.holds_paths:
-                key += f"\t{first_row + number:012}"
-            if cells[shard.columns.label]:
-                groups[group_of_row(cells, shard.columns, row, part)].append(key)
-            else:
-                findings.add("unlabelled", [row])
+        name = shard.path.relative_to(root).as_posix()
+        own = labelled_rows(
+            shard.table, shard.columns, shard.keys(first_row), findings, part_in(name) or Part.TRAIN
+        )
+        rows += finder.locate(own, shard.path.name) if shard.holds_paths else own
         first_row += len(shard)
-    return FileStore(root) if shards[0].holds_paths else _PackedStore(shards), groups
+    return FileStore(root) if shards[0].holds_paths else _PackedStore(shards), by_annotation(rows)
