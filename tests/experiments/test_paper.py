@@ -115,3 +115,14 @@ def test_figure5_leaves_out_a_size_that_one_source_cannot_supply(few_shapes, tmp
 def test_what_would_change_a_study_is_refused(few_shapes, tmp_path, study, options, message):
     with pytest.raises(PmdgError, match=message):
         paper(study, few_shapes, out=tmp_path, **options)
+
+
+@pytest.mark.parametrize(("sources", "real"), [(["ink"], "30.0"), (["ink", "neon"], "40.0")])
+def test_figure5_compares_its_curves_on_the_same_targets(few_shapes, tmp_path, sources, real):
+    def accuracy_of(config):
+        return 0.3 if "ink" in config["source"] else 0.9  # Real sources do well only on the target ink.
+
+    study = present(
+        "figure5", few_shapes, tmp_path, accuracy_of, max_train_images=12, source=sources, **SMALL
+    )
+    assert texts(study.tables[0])[0][:2] == ["12", real]

@@ -6,6 +6,7 @@ from math import nan
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pmdg.errors import PmdgError
 from pmdg.experiments.studies.outcomes import Exhibit, Outcomes
 from pmdg.reports.methods import Pair
 from pmdg.reports.scores import Result, Score, average
@@ -36,7 +37,8 @@ def equal_data_plot(outcomes: Outcomes, title: str) -> Exhibit:
             )
         table.notes = [
             f"{_REAL}: the images are shared equally among all domains but the target. {_PSEUDO}: "
-            "Org+IM+IM of one source, as the mean over the sources and for each.",
+            "Org+IM+IM of one source, as the mean over the sources and for each. "
+            "Both means are over the same targets, with the same weights.",
             *outcomes.notes(outcomes.entries),
         ]
         tables.append(table)
@@ -51,12 +53,23 @@ def equal_data_plot(outcomes: Outcomes, title: str) -> Exhibit:
 
 def _series(outcomes: Outcomes, dataset: str) -> dict[str, Series]:
     series: dict[str, Series] = defaultdict(dict, {_REAL: {}, _PSEUDO: {}})
+    real: dict[tuple[int, str], Score] = {}
+    pseudo: dict[int, dict[Pair, Score]] = {}
     for entry in outcomes.entries:
         assert entry.max_train_images
         images, [result] = entry.max_train_images, outcomes.comparisons[entry, dataset].results
         cells = {pair: _if_equal_data(result, pair, images) for pair in result.cells}
-        series[_REAL if entry.real_sources else _PSEUDO][images] = average(list(cells.values()))
-        for source in dict.fromkeys(pair.sources for pair in cells if not entry.real_sources):
+        if entry.real_sources:
+            real |= {(images, pair.target): score for pair, score in cells.items()}
+        else:
+            pseudo[images] = cells
+    if not real:
+        raise PmdgError(f"Figure 5 needs several real sources and a target, and {dataset} has two domains.")
+    for images, cells in pseudo.items():
+        # A source is never its own target, so with --source the targets count unequally, or not at all.
+        series[_REAL][images] = average([real[images, pair.target] for pair in cells])
+        series[_PSEUDO][images] = average(list(cells.values()))
+        for source in dict.fromkeys(pair.sources for pair in cells):
             own = [score for pair, score in cells.items() if pair.sources == source]
             series[f"from {source[0]}"][images] = average(own)
     return series
