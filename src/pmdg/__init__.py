@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from pmdg.batch import Batch
     from pmdg.data import read_image
     from pmdg.errors import PmdgError
+    from pmdg.evaluation.api import Evaluation, evaluate
     from pmdg.experiments.paper import paper
     from pmdg.experiments.sweeps import sweep
     from pmdg.inference.export import export
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Batch",
+    "Evaluation",
     "Model",
     "PmdgError",
     "PseudoDomains",
     "Run",
     "advise",
+    "evaluate",
     "export",
     "load",
     "paper",
@@ -37,11 +40,13 @@ __all__ = [
 # Each name is imported on first use, so that `pmdg --help` does not wait for torch.
 _HOMES = {
     "Batch": "pmdg.batch",
+    "Evaluation": "pmdg.evaluation.api",
     "Model": "pmdg.inference.model",
     "PmdgError": "pmdg.errors",
     "PseudoDomains": "pmdg.transforms",
     "Run": "pmdg.runs",
     "advise": "pmdg.advice.api",
+    "evaluate": "pmdg.evaluation.api",
     "export": "pmdg.inference.export",
     "load": "pmdg.inference.storage",
     "paper": "pmdg.experiments.paper",

@@ -4,7 +4,7 @@ import torch
 from huggingface_hub import constants
 
 from pmdg.errors import PmdgError
-from pmdg.models.backbone import Backbone, BackboneSpec, full_backbone_name
+from pmdg.models.backbone import Backbone, BackboneSpec, full_backbone_name, is_transformer
 from pmdg.models.batch_norm import live_batch_norms
 from pmdg.models.featurizer import recorded_outputs
 
@@ -72,6 +72,17 @@ def test_missing_weights_without_a_connection_get_one_message(monkeypatch, tmp_p
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(PmdgError, match="Hugging Face cannot be reached"):
         Backbone(BackboneSpec("test_resnet.r160_in1k", 32))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("test_vit maxvit_pico_rw_256 davit_tiny swin_tiny_patch4_window7_224 mobilevit_xxs iformer_s", True),
+        ("test_resnet test_convnext resnest14d skresnet18 resnet50_clip convformer_s18", False),
+    ],
+)
+def test_transformers_are_told_by_their_self_attention(names, expected):
+    assert [name for name in names.split() if is_transformer(name) != expected] == []
 
 
 def test_names_are_completed_with_the_tag_of_their_weights():

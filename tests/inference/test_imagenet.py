@@ -58,11 +58,9 @@ def accuracies(suite):
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
-    monkeypatch.setattr(storage, "load", lambda *arguments, **options: colour_model())
-
+def cli(capsys):
     def run(root, as_json):
-        print_suite("model", root, as_json=as_json, device="cpu", precision="auto")
+        print_suite(colour_model(), root, as_json)
         return capsys.readouterr().out
 
     return run

@@ -1,19 +1,20 @@
 """`pmdg eval`."""
 
 import json
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from pmdg.cli.robustness import print_robustness
-from pmdg.cli.tables import print_run_accuracy, print_table
-from pmdg.data.columns import ColumnNames
+from pmdg.cli.tables import BALANCED_NOTE, print_run_accuracy, print_table
 from pmdg.errors import PmdgError, match_name
-from pmdg.progress import say
 from pmdg.runs import Run
 
 if TYPE_CHECKING:
+    from pmdg.evaluation.api import Evaluation
+    from pmdg.inference.model import Model
     from pmdg.inference.scores import Score
 
 
@@ -25,6 +26,9 @@ def evaluate(
     suite: str | None = None,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
     domain_column: str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    backbone: str | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> None:
@@ -40,84 +44,92 @@ def evaluate(
         shifts: the run's validation images under blur, noise, low light and the like.
         imagenet: DATA is a folder that holds ImageNet's validation set and its variants.
     as_json
-        Print JSON, with the accuracy of each class.
+        Print JSON, which adds each class's accuracy, macro-F1, AUROC, calibration error and confusion.
     domain_column
         The column of a Parquet or CSV listing that names the domain.
+    image_column
+        The column of a listing that holds or names the image.
+    label_column
+        The column of a listing that names the class.
+    backbone
+        For a model with a network of your own: the module:factory that may be imported to build it.
     device
         auto, cpu, cuda, cuda:N or mps.
     precision
         auto, fp32 or bf16.
     """
     suite = suite and match_name(suite, ["shifts", "imagenet"], "suite")
-    if suite == "shifts":
-        if data is not None:
-            raise PmdgError("--suite shifts takes the run's own validation images, and no other data.")
-        _print_shifts(model, as_json, device, precision)
-        return
-    if suite == "imagenet":
-        if data is None:
-            raise PmdgError("--suite imagenet needs the folder that holds the sets: pmdg eval MODEL ROOT.")
-        from pmdg.cli.imagenet import print_suite
+    if suite == "shifts" and data is not None:
+        raise PmdgError("--suite shifts takes the run's own validation images, and no other data.")
+    if suite == "imagenet" and data is None:
+        raise PmdgError("--suite imagenet needs the folder that holds the sets: pmdg eval MODEL ROOT.")
 
-        print_suite(model, Path(data), as_json=as_json, device=device, precision=precision)
-        return
-
-    from pmdg.evaluation.scoring import score_data, score_own_splits
+    from pmdg.cli.imagenet import print_suite
+    from pmdg.evaluation import api
     from pmdg.inference.storage import load
-    from pmdg.runtime.launch import joined_ranks
 
-    run = Run(Path(model))
-    loaded = load(model, device=device, precision=precision)
-    with joined_ranks(loaded.device) as ranks:
+    if suite:
+        loaded = load(model, backbone=backbone, device=device, precision=precision)
         if data is None:
-            splits = score_own_splits(loaded, run, ranks)
+            _print_shifts(loaded, Run(Path(model)), as_json)
         else:
-            splits = {"whole": score_data(loaded, data, ColumnNames(domain_column), ranks)}
-    if not ranks.is_first:
+            print_suite(loaded, Path(data), as_json)
         return
 
-    if data is not None and run.config_path.is_file():
-        for source in set(run.config.source) & set(splits["whole"]):
-            say(f"The run trained on a domain named {source}: this figure may count its training images.")
+    evaluation = api.evaluate(
+        model,
+        data,
+        domain_column=domain_column,
+        image_column=image_column,
+        label_column=label_column,
+        backbone=backbone,
+        device=device,
+        precision=precision,
+    )
+    if os.environ.get("RANK", "0") != "0":
+        return
     if as_json:
-        print(json.dumps(_as_json(splits, loaded.classes), indent=2))
+        print(json.dumps(evaluation.to_dict(), indent=2))
     elif data is None:
-        summaries = {split: _as_json({split: scores}, loaded.classes) for split, scores in splits.items()}
-        accuracy, images = (
-            {split: summaries[split][key] for split in splits} for key in ("accuracy", "images")
-        )
-        print_run_accuracy(accuracy, images, run.config.exclude_target_style)
+        _print_own_splits(evaluation, Run(Path(model)))
     else:
-        rows = [
-            (name, f"{score.count:,}", f"{score.accuracy:.1%}") for name, score in splits["whole"].items()
-        ]
-        print_table(("Domain", "Images", "Accuracy"), rows, numeric=(1, 2))
+        _print_domains(evaluation.scores)
 
 
-def _print_shifts(model: str, as_json: bool, device: str, precision: str) -> None:
+def _print_own_splits(evaluation: "Evaluation", run: Run) -> None:
+    accuracy, images, balanced = (
+        {
+            split: {name: getattr(score, measure) for name, score in scores.items()}
+            for split, scores in evaluation.splits.items()
+        }
+        for measure in ("accuracy", "count", "balanced_accuracy")
+    )
+    is_imbalanced = any(score.is_imbalanced for score in evaluation.scores.values())
+    print_run_accuracy(accuracy, images, run.config.exclude_target_style, balanced if is_imbalanced else None)
+
+
+def _print_domains(scores: dict[str, "Score"]) -> None:
+    is_imbalanced = any(score.is_imbalanced for score in scores.values())
+    header = ("Domain", "Images", "Accuracy", *["Balanced"] * is_imbalanced)
+    rows = [
+        (name, f"{score.count:,}", f"{score.accuracy:.1%}", f"{score.balanced_accuracy:.1%}")[: len(header)]
+        for name, score in scores.items()
+    ]
+    print_table(header, rows, numeric=(1, 2, 3))
+    if is_imbalanced:
+        print(BALANCED_NOTE)
+
+
+def _print_shifts(model: "Model", run: Run, as_json: bool) -> None:
     from pmdg.evaluation.robustness import measure_robustness
     from pmdg.evaluation.scoring import own_splits
-    from pmdg.inference.storage import load
     from pmdg.runtime.launch import joined_ranks
 
-    loaded = load(model, device=device, precision=precision)
-    with joined_ranks(loaded.device) as ranks:
-        robustness = measure_robustness(
-            loaded, own_splits(loaded, Run(Path(model))).validation.values(), ranks
-        )
+    with joined_ranks(model.device) as ranks:
+        robustness = measure_robustness(model, own_splits(model, run).validation.values(), ranks)
     if not ranks.is_first:
         return
     if as_json:
         print(json.dumps(robustness, indent=2))
     else:
         print_robustness(robustness)
-
-
-def _as_json(splits: dict[str, dict[str, "Score"]], classes: tuple[str, ...]) -> dict[str, Any]:
-    scores = {name: score for by_domain in splits.values() for name, score in by_domain.items()}
-    return {
-        "accuracy": {name: score.accuracy for name, score in scores.items()},
-        "split": {name: split for split, by_domain in splits.items() for name in by_domain},
-        "images": {name: score.count for name, score in scores.items()},
-        "per_class": {name: score.per_class(classes) for name, score in scores.items()},
-    }

@@ -8,16 +8,15 @@ from pmdg.cli.tables import print_table
 
 if TYPE_CHECKING:
     from pmdg.evaluation.imagenet.suite import Figure, SuiteResult
+    from pmdg.inference.model import Model
 
 
-def print_suite(model: str, root: Path, *, as_json: bool, device: str, precision: str) -> None:
+def print_suite(model: "Model", root: Path, as_json: bool) -> None:
     from pmdg.evaluation.imagenet.suite import score_suite
-    from pmdg.inference.storage import load
     from pmdg.runtime.launch import joined_ranks
 
-    loaded = load(model, device=device, precision=precision)
-    with joined_ranks(loaded.device) as ranks:
-        suite = score_suite(loaded, root, ranks)
+    with joined_ranks(model.device) as ranks:
+        suite = score_suite(model, root, ranks)
     if not ranks.is_first:
         return
     if as_json:

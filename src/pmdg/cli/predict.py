@@ -21,12 +21,13 @@ def predict(
     *paths: Path,
     out: Path | None = None,
     top_k: int = 1,
+    backbone: str | None = None,
     device: str = "auto",
     precision: str = "auto",
 ) -> None:
     """Classify images, as CSV with the columns path, label and confidence.
 
-    Files that cannot be read are named and skipped, and make the exit status 1.
+    Every file that gets no row is named. A damaged image also makes the exit status 1.
 
     Parameters
     ----------
@@ -38,6 +39,8 @@ def predict(
         A .csv file to write, instead of standard output.
     top_k
         Rows for each image: its likeliest classes, in order.
+    backbone
+        For a model with a network of your own: the module:factory that may be imported to build it.
     device
         auto, cpu, cuda, cuda:N or mps.
     precision
@@ -56,7 +59,8 @@ def predict(
         unreadable += 1
         say(str(error))
 
-    predictions = load(model, device=device, precision=precision).stream(paths, top_k, on_unreadable=skip)
+    loaded = load(model, backbone=backbone, device=device, precision=precision)
+    predictions = loaded.stream(paths, top_k, on_unreadable=skip)
     if out is None:
         _write_csv(predictions, sys.stdout)
     else:

@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+BALANCED_NOTE = "The classes differ in size. Balanced accuracy gives each class the same weight."
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
@@ -21,17 +23,32 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: C
 
 
 def print_run_accuracy(
-    accuracy: dict[str, dict[str, float]], images: dict[str, dict[str, int]], dagger: bool = False
+    accuracy: dict[str, dict[str, float]],
+    images: dict[str, dict[str, int]],
+    dagger: bool = False,
+    balanced: dict[str, dict[str, float]] | None = None,
 ) -> None:
-    """Both arguments have the keys `validation` and `test`, and under each the domains."""
+    """The tables have the keys `validation` and `test`, and under each the domains.
+
+    Give `balanced`, the balanced accuracy, where the classes differ in size.
+    """
     mark = "†" if dagger else ""
+    measures = {"Accuracy": accuracy} | ({"Balanced": balanced} if balanced else {})
     rows = [
-        (name, role, f"{images[split][name]:,}", f"{value:.1%}{mark}")
+        (
+            name,
+            role,
+            f"{images[split][name]:,}",
+            *(f"{by[split][name]:.1%}{mark}" for by in measures.values()),
+        )
         for split, role in (("validation", "source, held out"), ("test", "target"))
-        for name, value in accuracy[split].items()
+        for name in accuracy[split]
     ]
     if len(accuracy["test"]) > 1:
-        rows.append(("mean of targets", "", "", f"{fmean(accuracy['test'].values()):.1%}{mark}"))
-    print_table(("Domain", "Role", "Images", "Accuracy"), rows, numeric=(2, 3))
+        means = (f"{fmean(by['test'].values()):.1%}{mark}" for by in measures.values())
+        rows.append(("mean of targets", "", "", *means))
+    print_table(("Domain", "Role", "Images", *measures), rows, numeric=(2, 3, 4))
+    if balanced:
+        print(BALANCED_NOTE)
     if dagger:
         print("† The transform that imitates the target was left out, which uses knowledge of the target.")

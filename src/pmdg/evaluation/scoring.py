@@ -1,5 +1,7 @@
 """Scores a stored model on its run's own splits, or on any labelled data."""
 
+from typing import Any
+
 from pmdg.data import Splits, load_labelled, load_splits
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.errors import PmdgError
@@ -41,10 +43,16 @@ def own_splits(model: Model, run: Run) -> Splits:
 
 
 def score_data(
-    model: Model, data: str, columns: ColumnNames = USUAL_COLUMNS, ranks: Ranks | None = None
+    model: Model, data: Any, columns: ColumnNames = USUAL_COLUMNS, ranks: Ranks | None = None
 ) -> dict[str, Score]:
     """Every domain of `data`, whole, with classes matched to the model's by name."""
-    labelled = load_labelled(data, classes=model.classes, image_size=model.framing.size, columns=columns)
+    labelled = load_labelled(
+        data,
+        classes=model.classes,
+        image_size=model.framing.size,
+        columns=columns,
+        value_range=model.framing.value_range,
+    )
     for line in labelled.findings.summary():
         say(line)
     return model.score(labelled.sets, ranks=ranks)

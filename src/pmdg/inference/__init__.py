@@ -1,1 +1,1 @@
-"""Using a trained model: loading, scoring and predicting."""
+"""Using a trained model: loading, predicting, calibrating and exporting."""

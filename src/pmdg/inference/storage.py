@@ -1,83 +1,100 @@
 """Writes and reads `model.safetensors`, and loads timm's published classifiers."""
 
-import json
 import os
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-import safetensors.torch
 import timm
 import torch
-from safetensors import SafetensorError, safe_open
 from timm.data import ImageNetInfo
 
 from pmdg.errors import PmdgError
-from pmdg.files import atomic_write
 from pmdg.inference.framing import Framing
 from pmdg.inference.model import Model
-from pmdg.models.backbone import Backbone, BackboneSpec, full_backbone_name
+from pmdg.models.backbone import Backbone, BackboneSpec
 from pmdg.models.classifier import Classifier
-from pmdg.runs import FORMAT, Run, check_format
+from pmdg.models.model_file import model_path, read_model_file, refusing_damage, write_model_file
+from pmdg.models.origins import TimmName, load_weights, origin_of, stored_architecture
 from pmdg.runtime.device import choose_device, uses_bfloat16
 
 _TIMM_PREFIX = "timm:"
 
 
 def save(model: Model, spec: BackboneSpec, path: Path) -> None:
+    featurizer = model.classifier.featurizer
+    architecture = (
+        featurizer.architecture
+        if isinstance(featurizer, Backbone)
+        else origin_of(spec.name).architecture(spec.name)
+    )
     description = {
-        "format": FORMAT,
         "classes": model.classes,
         "framing": asdict(model.framing),
         "temperature": model.temperature,
-        "backbone": asdict(spec),
+        # The spec's own name may be a path, which means nothing on another machine.
+        "backbone": asdict(replace(spec, name=architecture.name)),
+        "architecture": asdict(architecture),
         "layout": model.classifier.layout,
     }
-    weights = {name: value.cpu().contiguous() for name, value in model.classifier.state_dict().items()}
-    with atomic_write(path) as partial_path:
-        partial_path.write_bytes(safetensors.torch.save(weights, {"pmdg": json.dumps(description)}))
+    write_model_file(path, description, model.classifier.state_dict())
 
 
-def load(model: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto") -> Model:
-    """A run's selected model, from its folder or its `model.safetensors`, or `timm:NAME`.
+def load(
+    model: str | os.PathLike[str],
+    *,
+    backbone: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Model:
+    """Opens a trained model. A damaged file is refused.
 
-    A model trained in float32 is also used in float32, unless `precision` says otherwise.
+    Parameters
+    ----------
+    model
+        A run's folder, its `model.safetensors`, or `timm:NAME` for a published ImageNet classifier.
+    backbone
+        For a model with a network of your own: the `module:factory` that may be imported to build it.
+    device
+        auto, cpu, cuda, cuda:N or mps.
+    precision
+        auto, fp32 or bf16. With auto, a model trained in float32 is also used in float32.
+
+    Examples
+    --------
+    >>> model = pmdg.load("run")
+    >>> model.classes
+    ('cat', 'dog')
     """
     name = os.fspath(model)
     if name.lower().startswith(_TIMM_PREFIX):
+        if backbone:
+            raise PmdgError(f"{name} is a whole model, so leave out the backbone {backbone}.")
         return _load_published(name[len(_TIMM_PREFIX) :], choose_device(device), precision)
-    path = Run(Path(name)).model_path if Path(name).is_dir() else Path(name)
+    path = model_path(name)
     if not path.is_file():
         raise PmdgError(f"There is no model at {path}. Give the folder of a run, or timm:NAME.")
-    try:
-        return _load_file(path, choose_device(device), precision)
-    except SafetensorError as error:
-        raise PmdgError(f"{path} is damaged, or is not a model: {error}") from error
+    return _load_file(path, backbone, choose_device(device), precision)
 
 
-def _load_file(path: Path, device: torch.device, precision: str) -> Model:
-    with safe_open(path, "pt") as file:
-        description = json.loads((file.metadata() or {}).get("pmdg", "{}"))
-    check_format(description.get("format"), path)
+def _load_file(path: Path, factory: str | None, device: torch.device, precision: str) -> Model:
+    description, weights = read_model_file(path)
+    with refusing_damage(path):
+        spec, layout = BackboneSpec(**description["backbone"]), description["layout"]
+        classes, temperature = tuple(description["classes"]), description["temperature"]
+        framing = Framing(**description["framing"])
+        architecture = stored_architecture(description, factory)
 
-    spec = BackboneSpec(**description["backbone"])
     bfloat16 = uses_bfloat16(precision, device) and (spec.bfloat16 or precision.lower() != "auto")
     spec = replace(spec, pretrained=False, bfloat16=bfloat16)
     with torch.random.fork_rng(devices=[]):  # Initial weights are drawn, only to be overwritten.
-        classifier = Classifier.from_layout(description["layout"], partial(Backbone, spec))
-    classifier.load_state_dict(safetensors.torch.load_file(path))
-    framing = Framing(**description["framing"])
-    return Model(
-        classifier.to(device).eval(),
-        tuple(description["classes"]),
-        framing,
-        device,
-        description["temperature"],
-    )
+        classifier = Classifier.from_layout(layout, partial(Backbone, spec, architecture=architecture))
+    load_weights(classifier, weights, path)
+    return Model(classifier.to(device).eval(), classes, framing, device, temperature)
 
 
 def _load_published(name: str, device: torch.device, precision: str) -> Model:
-    name = full_backbone_name(name, pretrained=True)
+    name = TimmName().full_name(name, pretrained=True)
     published = timm.get_pretrained_cfg(name)
     assert published is not None
     classes = tuple(ImageNetInfo().label_names())

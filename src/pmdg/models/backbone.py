@@ -1,6 +1,5 @@
-"""Any timm network as a map from unit-range images to float features."""
+"""A network of any origin as a map from unit-range images to float features."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,16 +7,17 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import timm
 import torch
-from huggingface_hub.errors import LocalEntryNotFoundError
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import PatchEmbed
 from timm.models import ResNet
 from torch import Tensor, nn
 
-from pmdg.errors import PmdgError, match_name
+from pmdg.errors import PmdgError
+from pmdg.models.architecture import Architecture, cuts_patches, has_self_attention
 from pmdg.models.batch_norm import live_batch_norms
 from pmdg.models.featurizer import Featurizer, Tap, recorded_outputs
+from pmdg.models.origins import USUAL_IMAGE_SIZE, origin_of
 
 
 @dataclass(frozen=True)
@@ -33,29 +33,47 @@ class Backbone(Featurizer):
     """Normalises with the network's own statistics, and confines bfloat16 to the network.
 
     `extra_channels` follow red, green and blue, and are not normalised. With `keep_head` the output is
-    that of the published classifier: logits instead of features.
+    that of the published classifier: logits instead of features. A stored `architecture` takes the place of
+    the one that the spec's name leads to.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, spec: BackboneSpec, extra_channels: int = 0, keep_head: bool = False) -> None:
+    def __init__(
+        self,
+        spec: BackboneSpec,
+        extra_channels: int = 0,
+        keep_head: bool = False,
+        architecture: Architecture | None = None,
+    ) -> None:
         super().__init__()
-        self.spec, self.freeze_bn = spec, spec.freeze_bn
+        self.spec, self.freeze_bn, self._keeps_head = spec, spec.freeze_bn, keep_head
+        self.architecture = architecture or origin_of(spec.name).architecture(spec.name)
         self._compiled: Callable[[Tensor], Tensor] | None = None
         channels = 3 + extra_channels
-        with _refusing_image_size(spec):
-            network = create_network(spec, num_classes=None if keep_head else 0, in_chans=channels)
-        self.network = network.to(memory_format=torch.channels_last)
-        self.is_transformer = _cuts_patches(network)
-        for name, neutral in (("mean", 0.0), ("std", 1.0)):
-            values = [*network.pretrained_cfg[name], *[neutral] * extra_channels]
-            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1))
+        with self._refusing_image_size():
+            if spec.pretrained:
+                network = origin_of(spec.name).pretrained(spec.name, spec.image_size, channels, keep_head)
+            else:
+                network = self.architecture.build(spec.image_size, channels, keep_head)
+        # A user's network may call `view`, which fails on channels-last tensors.
+        self._memory_format = torch.contiguous_format if self.architecture.is_factory else torch.channels_last
+        self.network: Any = network.to(memory_format=self._memory_format)
+        # This chooses between DomainBed's two dropout settings. Recipes use the wider `is_transformer(name)`.
+        self.is_transformer = cuts_patches(network)
+        for name, usual, neutral in (
+            ("mean", IMAGENET_DEFAULT_MEAN, 0.0),
+            ("std", IMAGENET_DEFAULT_STD, 1.0),
+        ):
+            own = getattr(network, "pretrained_cfg", {}).get(name, usual)
+            values = torch.cat([torch.tensor(own).float().expand(3), torch.full([extra_channels], neutral)])
+            self.register_buffer(name, values.view(1, -1, 1, 1))
         if extra_channels and spec.pretrained:
             # timm repeats the colour filters, and scales all of them down.
             _scale_stem(network, channels / 3)
-        with _refusing_image_size(spec), _dropping_idle_strides(network):
-            self.num_features = self._probe().shape[1]
+        with self._refusing_image_size(), _dropping_idle_strides(network):
+            self.num_features = self._run_blank_image().shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
         # Evaluation has batches of many sizes, each of which would be compiled anew.
@@ -64,7 +82,7 @@ class Backbone(Featurizer):
         )
         try:
             with self.precision():
-                return network(self._normalised(images)).to(images.dtype)
+                return self._as_features(network(self._normalised(images))).to(images.dtype)
         except ValueError as error:
             if len(images) > 1 or not live_batch_norms(self):
                 raise
@@ -72,6 +90,14 @@ class Backbone(Featurizer):
                 f"BatchNorm in {self.spec.name} cannot train on one image at a time. "
                 "Raise --batch-size or --image-size, or add --freeze-bn."
             ) from error
+
+    def features(self, images: Tensor) -> Tensor:
+        """What `forward` gives, or with `keep_head` what the published head takes."""
+        if not self._keeps_head:
+            return self(images)
+        with self.precision():
+            maps = self.network.forward_features(self._normalised(images))
+            return self.network.forward_head(maps, pre_logits=True).to(images.dtype)
 
     def compile_for_training(self) -> None:
         self._compiled = torch.compile(self.network.forward, dynamic=False)
@@ -95,7 +121,7 @@ class Backbone(Featurizer):
             modules = [network.get_submodule(stage["module"]) for stage in stages]
 
         with recorded_outputs(modules) as maps:
-            self._probe()
+            self._run_blank_image()
         if not maps or len(maps) != len(modules) or not all(isinstance(each, Tensor) for each in maps):
             raise PmdgError(
                 f"{self.spec.name} does not expose its inner feature maps. Try a ResNet or a ViT."
@@ -117,72 +143,71 @@ class Backbone(Featurizer):
     def _normalised(self, images: Tensor) -> Tensor:
         dtype = torch.bfloat16 if self.spec.bfloat16 else images.dtype
         normalised = torch.addcmul(-self.mean / self.std, images, 1 / self.std)
-        return normalised.to(dtype, memory_format=torch.channels_last)
+        return normalised.to(dtype, memory_format=self._memory_format)
+
+    def _as_features(self, output: Any) -> Tensor:
+        if not isinstance(output, Tensor) or output.ndim not in (2, 4):
+            got = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+            raise PmdgError(f"{self.spec.name} must return N×F features or N×F×H×W maps, not {got}.")
+        return output if output.ndim == 2 else output.mean((2, 3))
 
     @torch.no_grad()
-    def _probe(self) -> Tensor:
-        """Runs one blank image, because timm's declared widths do not hold for every family."""
+    def _run_blank_image(self) -> Tensor:
+        """Shows the real widths, because timm's declared ones do not hold for every family."""
         was_training = self.training
         self.eval()
-        features = self.network(self.mean.expand(-1, -1, self.spec.image_size, self.spec.image_size))
+        blank = self.mean.expand(-1, -1, self.spec.image_size, self.spec.image_size).contiguous()
+        features = self._as_features(self.network(blank))
         self.train(was_training)
         return features
 
+    @contextmanager
+    def _refusing_image_size(self) -> Iterator[None]:
+        try:
+            yield
+        except (AssertionError, RuntimeError, ValueError, ZeroDivisionError) as error:
+            published = self.architecture.published("input_size")
+            if published and published[-1] == self.spec.image_size:
+                raise
+            advice = f" It was made for {published[-1]}." if published else ""
+            if self.architecture.is_factory:
+                advice += f" It says: {error}"
+            elif isinstance(error, AssertionError) and str(error):  # timm's own checks say what would fit.
+                advice += f" timm says: {error}"
+            raise PmdgError(
+                f"{self.spec.name} cannot take images of {self.spec.image_size} pixels.{advice}"
+            ) from error
 
-@cache
+
 def full_backbone_name(name: str, pretrained: bool) -> str:
-    """`name` with the tag of its weights, because a bare name changes meaning between timm releases."""
-    architecture, _, tag = name.lower().partition(".")
-    architecture = match_name(architecture, timm.list_models(), "backbone")
-    published = timm.list_models(f"{architecture}.*", pretrained=True)
-    if tag:
-        return match_name(f"{architecture}.{tag}", published, "backbone")
-    if not pretrained:
-        return architecture
-    default = timm.get_pretrained_cfg(architecture)
-    if not published or default is None:
-        raise PmdgError(f"timm has no published weights for {architecture}. Add --no-pretrained.")
-    return f"{architecture}.{default.tag}"
+    """The spelling that runs record: with the tag of timm's weights, or with an absolute path."""
+    return origin_of(name).full_name(name, pretrained)
+
+
+def weights_digest(name: str, pretrained: bool = True) -> str:
+    """Changes with local weight files and with a factory's source. It is empty for a published name."""
+    return origin_of(name).digest(name, pretrained)
+
+
+def is_transformer(name: str) -> bool:
+    """Whether the network cuts patches or has self-attention, and so wants a low learning rate."""
+    architecture = origin_of(name).architecture(name)
+    if architecture.is_factory:
+        with torch.random.fork_rng(devices=[]):
+            return _is_transformer(architecture.build(USUAL_IMAGE_SIZE))
+    return _is_timm_transformer(architecture.name)
 
 
 @cache
-def is_transformer(name: str) -> bool:
+def _is_timm_transformer(name: str) -> bool:
+    architecture = Architecture(name.partition(".")[0])
+    size = (architecture.published("input_size") or [USUAL_IMAGE_SIZE])[-1]
     with torch.device("meta"):
-        return _cuts_patches(timm.create_model(name.partition(".")[0]))
+        return _is_transformer(architecture.build(size))
 
 
-def _cuts_patches(network: nn.Module) -> bool:
-    return hasattr(network, "patch_embed")
-
-
-def create_network(spec: BackboneSpec, **options: Any) -> Any:
-    published = timm.get_pretrained_cfg(spec.name)
-    if published is not None and published.fixed_input_size:
-        options["img_size"] = spec.image_size  # timm then resamples a transformer's position embeddings.
-    try:
-        return timm.create_model(spec.name, pretrained=spec.pretrained, **options)
-    except LocalEntryNotFoundError as error:
-        raise PmdgError(
-            f"The weights of {spec.name} are not in the cache, and Hugging Face cannot be reached. "
-            "Connect, point HF_HOME at a cache that holds them, or add --no-pretrained."
-        ) from error
-    except OSError as error:
-        reason = inspect.cleandoc(str(error)).partition("\n")[0]
-        raise PmdgError(f"Cannot get the weights of {spec.name} from Hugging Face: {reason}") from error
-
-
-@contextmanager
-def _refusing_image_size(spec: BackboneSpec) -> Iterator[None]:
-    try:
-        yield
-    except (AssertionError, RuntimeError, ValueError, ZeroDivisionError) as error:
-        published = timm.get_pretrained_cfg(spec.name)
-        if published and published.input_size[-1] == spec.image_size:
-            raise
-        advice = f" It was made for {published.input_size[-1]}." if published else ""
-        if isinstance(error, AssertionError) and str(error):  # timm's own checks say what would fit.
-            advice += f" timm says: {error}"
-        raise PmdgError(f"{spec.name} cannot take images of {spec.image_size} pixels.{advice}") from error
+def _is_transformer(network: nn.Module) -> bool:
+    return cuts_patches(network) or has_self_attention(network)
 
 
 @contextmanager
@@ -193,7 +218,8 @@ def _dropping_idle_strides(network: nn.Module) -> Iterator[None]:
     """
 
     def drop(layer: Any, inputs: tuple[Tensor, ...]) -> None:
-        if inputs[0].shape[-2:] == (1, 1) and 2 * layer.padding[0] < layer.kernel_size[0]:
+        padding = 0 if layer.padding == "valid" else layer.padding[0]
+        if inputs[0].shape[-2:] == (1, 1) and 2 * padding < layer.kernel_size[0]:
             layer.stride = (1, 1)
 
     strided = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d) and layer.stride[0] > 1]

@@ -18,6 +18,7 @@ from pmdg.evaluation.imagenet.sets import Variant, wordnet_ids
 from pmdg.files import cache_folder, write_text
 from pmdg.inference.model import Model
 from pmdg.models.backbone import Backbone
+from pmdg.models.model_file import checksum
 from pmdg.progress import progress, say
 from pmdg.runtime.ranks import Ranks
 
@@ -110,10 +111,7 @@ class CellScorer:
 
 def _hash_model(model: Model) -> str:
     """Covers all that decides a prediction: weights, architecture, precision, classes and preprocessing."""
-    specs = [astuple(module.spec) for module in model.classifier.modules() if isinstance(module, Backbone)]
-    description = (specs, getattr(model.classifier, "layout", None), model.classes, astuple(model.framing))
-    digest = hashlib.sha256(ascii(description).encode())
-    for name, tensor in model.classifier.state_dict().items():
-        digest.update(name.encode())
-        digest.update(tensor.cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+    backbones = [module for module in model.classifier.modules() if isinstance(module, Backbone)]
+    networks = [(astuple(backbone.spec), astuple(backbone.architecture)) for backbone in backbones]
+    description = (networks, getattr(model.classifier, "layout", None), model.classes, astuple(model.framing))
+    return checksum(ascii(description), model.classifier.state_dict())
