@@ -8,12 +8,15 @@ if TYPE_CHECKING:
     from pmdg.data.images import UnreadableImage, read_image, stored_side
     from pmdg.data.imageset import ImageSet, stream_files
     from pmdg.data.labelled import Labelled, load_labelled
+    from pmdg.data.listing import IN_MEMORY
     from pmdg.data.objects import as_pixels
     from pmdg.data.scan import find_images
-    from pmdg.data.sources import list_domains
+    from pmdg.data.sources import Data, list_domains
     from pmdg.data.splits import Splits, load_splits
 
 __all__ = [
+    "IN_MEMORY",
+    "Data",
     "Findings",
     "ImageSet",
     "Labelled",
@@ -33,7 +36,17 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `pmdg list datasets` does not wait for NumPy and Pillow."""
     if name in __all__:
-        for part in ("images", "objects", "scan", "findings", "imageset", "sources", "labelled", "splits"):
+        for part in (
+            "images",
+            "objects",
+            "scan",
+            "findings",
+            "listing",
+            "imageset",
+            "sources",
+            "labelled",
+            "splits",
+        ):
             if name in vars(module := import_module(f"{__name__}.{part}")):
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -67,7 +67,8 @@ def _read_listings(
 ) -> tuple[list[ListedFiles], dict[str, str]]:
     """The listings that label images of the folder, and why the other tables do not."""
     finder = ImageFinder(root, folders)
-    listings, problems = [], {}
+    listings = []
+    problems: dict[str, str] = {}
     for suffix in suffixes:
         files = [
             key

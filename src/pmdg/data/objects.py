@@ -30,7 +30,7 @@ def as_pixels(image: Any) -> np.ndarray:
     (4, 6, 3)
     """
     picture = _as_picture(image)
-    if picture.mode in ("RGB", "L") and not picture.has_transparency_data:
+    if _is_plain(picture):
         return np.array(picture.convert("RGB"))
     return read_image(_encode(picture))
 
@@ -40,9 +40,15 @@ def as_file_content(image: Any) -> bytes:
     return _encode(_as_picture(image))
 
 
+def _is_plain(picture: Image.Image) -> bool:
+    return picture.mode in ("RGB", "L") and not picture.has_transparency_data
+
+
 def _encode(picture: Image.Image) -> bytes:
     file = BytesIO()
-    if picture.mode in _PNG_MODES:
+    if _is_plain(picture):
+        picture.save(file, "PPM")  # Uncompressed, so it is quick and the same from every Pillow.
+    elif picture.mode in _PNG_MODES:
         picture.save(file, "PNG", compress_level=1)
     elif picture.mode in ("CMYK", "F") or picture.mode.startswith("I"):
         picture.save(file, "TIFF")

@@ -1,27 +1,52 @@
 """Turns what a user gives as DATA into a listing."""
 
 import os
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.data.fetch import open_known
 from pmdg.data.forms import open_path
 from pmdg.data.known import KNOWN_DATASETS
 from pmdg.data.listing import Listing
+from pmdg.data.memory.reading import open_memory
 from pmdg.errors import PmdgError, match_name
 
 
-def list_domains(
-    data: str | os.PathLike[str], domain_column: str | None = None
-) -> tuple[str, tuple[str, ...]]:
-    """The dataset's name and its domains, without decoding an image."""
+class _Indexed(Protocol):
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+Data: TypeAlias = str | os.PathLike[str] | Iterable[Any] | _Indexed | Mapping[str, "Data"]
+"""A path or known name; `(image, label)` pairs, a torch or Hugging Face dataset or a data frame; or a mapping
+from domain to data of the second kind."""
+
+
+def list_domains(data: Data, domain_column: str | None = None) -> tuple[str, tuple[str, ...]]:
+    """The dataset's name and its domains, without decoding an image file.
+
+    Parameters
+    ----------
+    data
+        A path, a known name, or data in memory.
+    domain_column
+        The column of a listing that names the domain.
+
+    Examples
+    --------
+    >>> list_domains("pacs")
+    ('PACS', ('art_painting', 'cartoon', 'photo', 'sketch'))
+    """
     listing = open_listing(data, ColumnNames(domain_column))
     return listing.name, tuple(listing.domains)
 
 
-def open_listing(data: str | os.PathLike[str], named: ColumnNames = USUAL_COLUMNS) -> Listing:
+def open_listing(data: Data, named: ColumnNames = USUAL_COLUMNS) -> Listing:
     """A path that exists comes before a known name."""
+    if not isinstance(data, str | os.PathLike):
+        return open_memory(data, named)
     text = os.fspath(data)
     if not text:
         raise PmdgError("No data is given. Name a folder of images, a listing or a known dataset.")

@@ -45,7 +45,7 @@ def read_table(path: Path, named: ColumnNames) -> Table:
 def _find_header(text: str, named: ColumnNames, needs_usual_names: bool) -> tuple[str, int] | None:
     """The separator and the number of rows above the header, which is the row most like one."""
     lines = list(islice(io.StringIO(text), _MOST_ROWS_ABOVE_HEADER))
-    candidates = {}
+    candidates: dict[tuple[str, int], tuple[int, int]] = {}
     for separator in _SEPARATORS:
         for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True)):
             cells = [cell.strip() for cell in row if cell.strip()]

@@ -1,0 +1,1 @@
+"""Data that a program gives as objects: pairs, torch and Hugging Face datasets, and data frames."""
