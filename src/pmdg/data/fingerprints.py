@@ -1,12 +1,13 @@
 """Short digests that tell whether two runs saw the same data."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from pmdg.data.checked import CheckedDomain
 from pmdg.data.known import name_key
+from pmdg.data.shares import Share
 
 
 def fingerprint(domains: Collection[CheckedDomain]) -> str:
@@ -21,4 +22,22 @@ def fingerprint(domains: Collection[CheckedDomain]) -> str:
         for label in sorted(by_class):
             heading = f"{name}\0{label}\0".encode(errors="surrogateescape")
             digest.update(heading + np.sort(by_class[label]).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def ordered_fingerprint(shares: Iterable[Share]) -> str:
+    """Of the images and their labels, in order."""
+    digest = hashlib.sha256()
+    for share in shares:
+        digest.update(share.digests.tobytes() + share.images.labels.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def scored_fingerprint(targets: Mapping[str, Share]) -> str:
+    """Of each target's name, images and labels, in any order."""
+    digest = hashlib.sha256()
+    for name, share in sorted(targets.items()):
+        order = np.lexsort((share.images.labels, share.digests))
+        digest.update(f"{name}\0{len(order)}\0".encode(errors="surrogateescape"))
+        digest.update(share.digests[order].tobytes() + share.images.labels[order].tobytes())
     return digest.hexdigest()[:16]

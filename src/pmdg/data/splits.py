@@ -1,24 +1,27 @@
 """The images that a run trains, validates and tests on."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from pmdg.config import Config
-from pmdg.data.checked import CheckedDomain, ValueRange, check_together
+from pmdg.data.checked import CheckedDomain, check_together
 from pmdg.data.columns import ColumnNames
+from pmdg.data.depth import ValueRange
 from pmdg.data.findings import Findings
-from pmdg.data.fingerprints import fingerprint
+from pmdg.data.fingerprints import fingerprint, ordered_fingerprint, scored_fingerprint
+from pmdg.data.holdout import domainbed_split
 from pmdg.data.images import stored_side
 from pmdg.data.imageset import ImageSet
 from pmdg.data.known import DEFAULT_EVAL_EVERY, name_key
-from pmdg.data.labelled import label, require_readable, usable
+from pmdg.data.labelled import label, require_readable
 from pmdg.data.listing import Listing, Part
+from pmdg.data.near_duplicates import NearDuplicateSearch
+from pmdg.data.shares import Share, source_parts
+from pmdg.data.source_split import Source, SourceSplit, split_sources
 from pmdg.data.sources import open_listing
 from pmdg.errors import PmdgError
-from pmdg.runtime.random import seed_hash
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,48 +43,29 @@ class Splits:
     """Of the whole dataset's content."""
     training_fingerprint: str
     """Of the training and validation images, in order. A run can resume only while this is unchanged."""
+    test_fingerprint: str
+    """Of the scored images and their labels. A run's target scores hold only while this is unchanged."""
+    near_duplicates: list[list[str]]
+    """The paths in each group of the sources' near-duplicates. Only a stratified split looks for them."""
     value_range: ValueRange | None
     """The values of deep source images that become black and white."""
     eval_every: int
     findings: Findings
 
 
-@dataclass(frozen=True)
-class _Share:
-    """Some images of a checked domain."""
-
-    checked: CheckedDomain
-    images: ImageSet
-
-    @property
-    def digests(self) -> np.ndarray:
-        return self.checked.digests[self.images.indices]
-
-    def take(self, indices: np.ndarray) -> "_Share":
-        return _Share(self.checked, usable(self.images.subset(indices)))
-
-    def without(self, digests: np.ndarray, findings: Findings, kind: str) -> "_Share":
-        is_copy = np.isin(self.digests, digests)
-        findings.add(kind, sorted(map(self.images.path, np.flatnonzero(is_copy).tolist())))
-        return self.take(~is_copy)
-
-
-def domainbed_split(count: int, seed: int, position: int, fraction: float) -> tuple[np.ndarray, np.ndarray]:
-    """The kept and the held-out indices of the domain at `position`."""
-    order = np.arange(count)
-    np.random.RandomState(seed_hash(seed, position)).shuffle(order)
-    held_out = int(count * fraction)
-    return order[held_out:], order[:held_out]
-
-
-def load_splits(config: Config) -> Splits:
-    listing = open_listing(config.data, _columns(config))
+def load_splits(config: Config, listing: Listing | None = None) -> Splits:
+    """Splits `config.data`, or `listing` in its place."""
+    listing = listing or open_listing(config.data, _columns(config))
+    # The caller's listing may be split again, and must not collect this split's findings.
+    findings = Findings()
+    findings.merge(listing.findings)
+    listing = replace(listing, findings=findings)
     sources = _choose_sources(listing, config)
     targets, outside = _choose_targets(listing, config, sources)
     given_validation = None if config.validation is None else _open_other(config.validation, config)
 
     splitter = _Splitter(listing, config, sources)
-    train, validation = splitter.split_sources(given_validation)
+    train, validation, near_duplicates = splitter.split_sources(given_validation)
     test, holdout = splitter.split_targets(targets, outside, seen=[*train.values(), *validation.values()])
     if config.max_train_images:
         share = max(config.max_train_images // len(sources), 1)
@@ -91,9 +75,6 @@ def load_splits(config: Config) -> Splits:
     )
     listing.findings.add("untrained_class", (splitter.classes[place] for place in untrained))
 
-    digest = hashlib.sha256()
-    for kept in (*train.values(), *validation.values()):
-        digest.update(kept.digests.tobytes() + kept.images.labels.tobytes())
     return Splits(
         name=listing.name,
         location=listing.location,
@@ -106,14 +87,16 @@ def load_splits(config: Config) -> Splits:
         test=_image_sets(test),
         target_holdout=_image_sets(holdout),
         fingerprint=fingerprint([splitter.checked[name] for name in listing.domains]),
-        training_fingerprint=digest.hexdigest()[:16],
+        training_fingerprint=ordered_fingerprint([*train.values(), *validation.values()]),
+        test_fingerprint=scored_fingerprint(test),
+        near_duplicates=near_duplicates,
         value_range=splitter.checked[sources[0]].value_range,
         eval_every=listing.known.eval_every if listing.known else DEFAULT_EVAL_EVERY,
         findings=listing.findings,
     )
 
 
-def _image_sets(shares: dict[str, _Share]) -> dict[str, ImageSet]:
+def _image_sets(shares: dict[str, Share]) -> dict[str, ImageSet]:
     return {name: replace(share.images, name=name) for name, share in shares.items() if len(share.images)}
 
 
@@ -167,14 +150,17 @@ class _Splitter:
         for name, domain in listing.domains.items():
             if name not in sources:
                 self.checked[name] = self._check_alike(domain)
-        self._own_tests: dict[str, _Share] = {}
+        self._own_tests: dict[str, Share] = {}
+        self._source_images: list[Share] = []
+        is_stratified = config.split == "stratified"
+        self._search = NearDuplicateSearch(stored_side(config.image_size)) if is_stratified else None
 
     def _source_classes(self) -> tuple[str, ...]:
         spellings: dict[str, str] = {}
         for checked in self.checked.values():
             require_readable(checked)
             domain = checked.domain
-            for place in np.unique(domain.labels[checked.readable & (_parts(checked) != Part.TEST)]):
+            for place in np.unique(domain.labels[checked.readable & (source_parts(checked) != Part.TEST)]):
                 spellings.setdefault(name_key(domain.classes[place]), domain.classes[place])
         if len(spellings) < 2:
             raise PmdgError(
@@ -183,39 +169,24 @@ class _Splitter:
             )
         return tuple(sorted(spellings.values()))
 
-    def split_sources(self, given: Listing | None) -> tuple[dict[str, _Share], dict[str, _Share]]:
-        train, validation = {}, {}
+    def split_sources(self, given: Listing | None) -> SourceSplit:
+        sources = {}
         for name in self._sources:
-            whole, parts = self._whole(self.checked[name]), _parts(self.checked[name])
-            kept, held_out = self._split(name, np.flatnonzero(parts == Part.TRAIN))
-            self._own_tests[name] = whole.take(parts == Part.TEST)
-            if given is None and Part.VALIDATION not in parts:
-                train[name], validation[name] = whole.take(kept), whole.take(held_out)
-                continue
-            train[name] = whole.take(np.concatenate([kept, held_out]))
-            validation[name] = self._given(given, name) if given else whole.take(parts == Part.VALIDATION)
-
-        trained_on = np.concatenate([share.digests for share in train.values()])
-        for name, held in validation.items():
-            validation[name] = held.without(trained_on, self._findings, "duplicate_across_split")
-            if not len(train[name].images):
-                raise PmdgError(f"{name} has no readable image left to train on.")
-            if not len(validation[name].images):
-                cause = (
-                    "every held-out image is a copy of a training image"
-                    if len(held.images)
-                    else f"it has only {len(train[name].images)} usable images"
-                )
-                raise PmdgError(
-                    f"{name} has nothing to validate on: {cause}. "
-                    "Add images, raise --holdout-fraction, or give other images as --validation."
-                )
-        return train, validation
+            whole, position = self._whole(self.checked[name]), list(self._listing.domains).index(name)
+            source = Source.of(whole, position)
+            sources[name] = replace(source, validation=self._given(given, name)) if given else source
+            self._source_images += sources[name].shares
+            own_test = whole.take(source_parts(whole.checked) == Part.TEST)
+            self._own_tests[name] = own_test.without_groups_of(source.pool, self._findings)
+        config = self._config
+        return split_sources(
+            sources, self.classes, config.holdout_fraction, config.seed, self._search, self._findings
+        )
 
     def split_targets(
-        self, targets: list[str], outside: list[Listing], seen: list[_Share]
-    ) -> tuple[dict[str, _Share], dict[str, _Share]]:
-        test, holdout = {}, {}
+        self, targets: list[str], outside: list[Listing], seen: list[Share]
+    ) -> tuple[dict[str, Share], dict[str, Share]]:
+        test, holdout, searched = {}, {}, {}
         for name in targets:
             whole, parts = self._whole(self.checked[name]), self.checked[name].domain.parts
             if Part.TEST in parts:
@@ -223,6 +194,7 @@ class _Splitter:
             else:
                 kept, held_out = self._split(name, np.arange(len(parts)))
             test[name], holdout[name] = whole.take(kept), whole.take(held_out)
+            searched[name] = whole.take(whole.images.indices)
         for other in outside:
             self._findings.merge(other.findings)
             for name, domain in other.domains.items():
@@ -244,17 +216,26 @@ class _Splitter:
         for name, share in holdout.items():
             unseen = share.without(in_source, self._findings, "target_in_source")
             holdout[name] = unseen.without(test[name].digests, self._findings, "duplicate_across_split")
+        self._report_near_duplicates(test, test | searched)
         return test, holdout
 
-    def _whole(self, checked: CheckedDomain) -> _Share:
-        return _Share(checked, label(checked, self.classes, self._findings))
+    def _report_near_duplicates(self, test: dict[str, Share], searched: dict[str, Share]) -> None:
+        """Targets are searched whole, so that every seed finds the result in the cache."""
+        if self._search and test:
+            scored = {path for share in test.values() for path in share.paths()}
+            pairs = self._search.across([self._source_images, list(searched.values())])
+            lines = (f"{copy} resembles {original}" for copy, original in pairs.items() if copy in scored)
+            self._findings.add("near_duplicate_in_target", lines)
+
+    def _whole(self, checked: CheckedDomain) -> Share:
+        return Share(checked, label(checked, self.classes, self._findings))
 
     def _split(self, name: str, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         position, config = list(self._listing.domains).index(name), self._config
         kept, held_out = domainbed_split(len(indices), config.seed, position, config.holdout_fraction)
         return indices[kept], indices[held_out]
 
-    def _given(self, given: Listing, source: str) -> _Share:
+    def _given(self, given: Listing, source: str) -> Share:
         if len(given.domains) == len(self._sources) == 1:
             [domain] = given.domains.values()
         elif source in given.domains:
@@ -267,13 +248,7 @@ class _Splitter:
         return whole.take(whole.images.indices)
 
 
-def _parts(source: CheckedDomain) -> np.ndarray:
-    """A source with no `train` folder trains on the first split that it has."""
-    parts = source.domain.parts
-    return np.where(parts == parts.min(), Part.TRAIN, parts)
-
-
-def _long_name(other: Listing, domain: str, taken: dict[str, _Share]) -> str:
+def _long_name(other: Listing, domain: str, taken: dict[str, Share]) -> str:
     """A name for an outside target that its folder's name alone would not identify."""
     path = Path(other.location)
     if len(other.domains) > 1:

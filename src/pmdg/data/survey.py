@@ -13,7 +13,12 @@ from pmdg.data.images import stored_side
 from pmdg.data.known import name_key
 from pmdg.data.labelled import label
 from pmdg.data.listing import Part
+from pmdg.data.near_duplicates import NearDuplicateSearch
+from pmdg.data.shares import Share, source_parts
+from pmdg.data.source_split import NothingToValidate, Source, split_sources
 from pmdg.data.sources import open_listing
+
+_USUAL_HOLDOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -38,16 +43,36 @@ def survey(
     spellings = {name_key(name): name for checked in reversed(domains) for name in checked.domain.classes}
     classes = sorted(spellings.values())
 
-    images, splits = {}, {}
+    images, splits, wholes = {}, {}, []
     for checked in domains:
         name, parts = checked.domain.name, checked.domain.parts[checked.readable]
-        labels = label(checked, classes, listing.findings).labels[checked.readable]
+        wholes.append(Share(checked, label(checked, classes, listing.findings)))
+        labels = wholes[-1].images.labels[checked.readable]
         images[name] = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
         if parts.any():
             splits[name] = {part.name.lower(): int((parts == part).sum()) for part in Part if part in parts}
     listing.findings.add("shared_between_domains", _shared_images(domains))
+    _try_splits(wholes, classes, NearDuplicateSearch(stored_side(image_size)), listing.findings)
     return Survey(
         listing.name, listing.location, fingerprint(domains), classes, images, splits, listing.findings
+    )
+
+
+def _try_splits(
+    domains: list[Share], classes: list[str], search: NearDuplicateSearch, findings: Findings
+) -> None:
+    """Adds what a stratified split would find with each domain as its source."""
+    sides = []
+    for position, whole in enumerate(domains):
+        source = Source.of(whole, position)
+        sides += [source.shares, [whole.take(source_parts(whole.checked) == Part.TEST)]]
+        try:
+            split_sources({whole.images.name: source}, classes, _USUAL_HOLDOUT, 0, search, findings)
+        except NothingToValidate as error:
+            findings.add("untrusted_validation", [str(error)])
+    pairs = search.across(sides)
+    findings.add(
+        "near_duplicate_in_target", (f"{copy} resembles {original}" for copy, original in pairs.items())
     )
 
 
