@@ -41,7 +41,7 @@ def stratified_holdout(labels: np.ndarray, groups: np.ndarray, fraction: float, 
 
 
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
-    """A random order that begins with one image of each class, and keeps the classes' shares from there on."""
+    """A random order that begins with one image of each class, and then keeps the classes' shares."""
     shuffled = stream(seed, "order").permutation(len(labels))
     return shuffled[np.argsort(place_in_class(labels[shuffled]), kind="stable")]
 

@@ -1,4 +1,4 @@
-"""Proposes the pairs of thumbnails that are worth aligning, without comparing every image with every other."""
+"""Proposes the pairs of thumbnails that are worth aligning, without comparing all pairs."""
 
 from collections.abc import Iterator
 from functools import cache

@@ -25,7 +25,7 @@ _SCENE_PATCHES, _MISMATCH_PER_PATCH, _MOST_MISMATCH = 10, 0.005, 0.25
 # Only detail that covers this much of the picture makes a chain.
 _FIRM_AREA = 0.25
 # What images of other classes share too, such as a rig or an organ, is no sign of the same scene.
-_SHARE_OF_RIVALS_MISMATCH = 0.7
+_SHARE_OF_RIVALS_MISMATCH = 0.5
 
 
 class _Match(IntEnum):

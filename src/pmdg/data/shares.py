@@ -47,7 +47,7 @@ class Share:
 
     def without_groups_of(self, other: "Share", findings: Findings) -> "Share":
         """Group numbers can be compared only within one listing."""
-        if self.checked.domain.store.origin != other.checked.domain.store.origin:
+        if self.checked.domain.store is not other.checked.domain.store:
             return self
         is_shared = (self.named_groups >= 0) & np.isin(self.named_groups, other.named_groups)
         return self.leave_out(is_shared, findings, "group_across_split")

@@ -98,8 +98,9 @@ class _Table:
             self.may_be_held[self.rows[source.pool]] = source.validation is None
         self.labels = np.concatenate([share.images.labels for share in self.shares])
         self.digests = np.concatenate([share.digests for share in self.shares])
+        # Each listing numbers its groups anew, and has a store of its own.
         named = by_key(
-            (share.checked.domain.store.origin, group) if group >= 0 else None
+            (id(share.checked.domain.store), group) if group >= 0 else None
             for share in self.shares
             for group in share.named_groups.tolist()
         )
@@ -171,8 +172,8 @@ def _hold_out_by_class(table: _Table, fraction: float, seed: int, findings: Find
         if can_be_cut[rows].any() and not _covers_most(labels[is_validated[rows]], labels):
             is_cut[rows] = can_be_cut[rows]
             cause = (
-                f"In {name}, {len(set(labels[is_cut[rows]]))} of {len(set(labels))} classes have no images to hold "
-                "out but near-duplicates of their training images"
+                f"In {name}, {len(set(labels[is_cut[rows]]))} of {len(set(labels))} classes have nothing "
+                "to hold out but near-duplicates of their training images"
             )
             findings.add("untrusted_validation", [_too_high(cause)])
     if not is_cut.any():
@@ -196,7 +197,8 @@ def _without_near_duplicates(name: str, given: Share, train: list[Share], findin
     is_near = np.isin(given.images.groups, np.concatenate([share.images.groups for share in train]))
     if not is_near.any() or _covers_most(given.images.labels[~is_near], given.images.labels):
         return given.leave_out(is_near, findings, "near_duplicate_across_split")
-    cause = f"In {name}, {is_near.sum():,} of {len(is_near):,} validation images are near-duplicates of training images"
+    count = f"{is_near.sum():,} of {len(is_near):,}"
+    cause = f"In {name}, {count} validation images are near-duplicates of training images"
     findings.add("untrusted_validation", [_too_high(cause)])
     return given
 
