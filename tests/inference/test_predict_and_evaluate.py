@@ -71,16 +71,22 @@ def test_imbalanced_data_shows_balanced_accuracy(finished, model, shapes, tmp_pa
     common, rare = sorted((shapes / "studio").iterdir())[:2]
     files = [*sorted(common.iterdir()), min(rare.iterdir())]
     listing = tmp_path / "site.csv"
-    listing.write_text("path,label\n" + "".join(f"{file},{file.parent.name}\n" for file in files))
+    listing.write_text("shot,truth\n" + "".join(f"{file},{file.parent.name}\n" for file in files))
     predictions = model.predict(files)
     right = [each.label == file.parent.name for each, file in zip(predictions, files, strict=True)]
     balanced = (np.mean(right[:-1]) + right[-1]) / 2
 
-    [score] = pmdg.evaluate(model, listing, image_column="path", label_column="label").scores.values()
+    [score] = pmdg.evaluate(model, listing, image_column="shot", label_column="truth").scores.values()
     assert score.confidences == pytest.approx([each.confidence for each in predictions], abs=1e-4)
     command = ["eval", str(finished.folder), str(listing), "--precision", "fp32"]
-    command += ["--image-column", "path", "--label-column", "label"]
+    command += ["--image-column", "shot", "--label-column", "truth"]
     app([*command, "--json"])
     assert json.loads(capsys.readouterr().out)["balanced_accuracy"] == {"site": pytest.approx(balanced)}
     app(command)
     assert f"site 11 {np.mean(right):.1%} {balanced:.1%}" in " ".join(capsys.readouterr().out.split())
+
+
+def test_pairs_in_memory_score_as_their_files_do(model, shapes):
+    pairs = [(pmdg.read_image(file), file.parent.name) for file in (shapes / "ink").glob("*/*.png")]
+    from_files = pmdg.evaluate(model, shapes / "ink").to_dict()
+    assert pmdg.evaluate(model, {"ink": pairs}).to_dict()["confusion"] == from_files["confusion"]
