@@ -67,6 +67,8 @@ def logits_of(session: onnxruntime.InferenceSession, path: str) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    session = onnxruntime.InferenceSession(sys.argv[1])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Exact int8 on older x86 processors.
+    session = onnxruntime.InferenceSession(sys.argv[1], options)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     print(classes[logits_of(session, sys.argv[2]).argmax()])

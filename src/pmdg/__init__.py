@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pmdg.evaluation.api import Evaluation, evaluate
     from pmdg.experiments.paper import paper
     from pmdg.experiments.sweeps import sweep
-    from pmdg.inference.export import export
+    from pmdg.exporting.api import export
     from pmdg.inference.model import Model
     from pmdg.inference.storage import load
     from pmdg.reports import report
@@ -47,7 +47,7 @@ _HOMES = {
     "Run": "pmdg.runs",
     "advise": "pmdg.advice.api",
     "evaluate": "pmdg.evaluation.api",
-    "export": "pmdg.inference.export",
+    "export": "pmdg.exporting.api",
     "load": "pmdg.inference.storage",
     "paper": "pmdg.experiments.paper",
     "read_image": "pmdg.data",

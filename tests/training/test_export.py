@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from training.tiny import TINY
+from training.tiny import PMDG, TINY
 
 import pmdg
 from pmdg.errors import PmdgError
-from pmdg.inference import export
+from pmdg.exporting import api, tracing
 from pmdg.inference.calibration import best_temperature
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "run_onnx.py"
@@ -53,21 +53,42 @@ def test_an_export_holds_no_path_of_this_machine(finished, tmp_path, name):
 
 
 def test_a_model_too_large_for_onnx_is_refused(finished, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_LARGEST_ONNX_FILE", 1000)
+    monkeypatch.setattr(tracing, "_LARGEST_ONNX_FILE", 1000)
     with pytest.raises(PmdgError, match="pt2"):
         pmdg.export(finished, tmp_path / "model.onnx")
 
 
 def test_a_wrong_export_leaves_the_old_file(finished, tmp_path, monkeypatch):
-    def write_wrongly(network, example, description, path):
-        path.write_text("wrong")
-        return lambda images: network(images).flip(1)
+    def trace_wrongly(network):
+        network.temperature *= -1
+        graph = tracing.to_onnx(network)
+        network.temperature *= -1
+        return graph
 
-    monkeypatch.setitem(export._WRITERS, ".onnx", write_wrongly)
+    monkeypatch.setattr(api, "to_onnx", trace_wrongly)
     (tmp_path / "model.onnx").write_text("old")
     with pytest.raises(PmdgError, match="nothing was written"):
         pmdg.export(finished, tmp_path / "model.onnx")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_pt2_moves_to_another_device(shapes, tmp_path):
+    run = pmdg.train(shapes, out=tmp_path / "run", **TINY | {"backbone": "test_vit", "steps": 1})
+    module = torch.export.load(pmdg.export(run, tmp_path / "model.pt2")).module().to("meta")
+    logits = module(torch.empty(3, 3, 32, 32, device="meta"))
+    assert (logits.shape, logits.device.type) == ((3, 6), "meta")
+
+
+def test_a_full_disk_is_an_error_and_leaves_nothing(finished, tmp_path):
+    resource = pytest.importorskip("resource")
+    done = subprocess.run(
+        [*PMDG, "export", finished, "--out", tmp_path / "model.pt2"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and done.stderr.endswith(f"File too large: {tmp_path / 'model.pt2'}\n")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("temperature", [0.3, 4])

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 
-def export(model: str, /, *, out: Path) -> None:
+def export(
+    model: str, /, *, out: Path, int8: bool = False, any_size: bool = False, data: str | None = None
+) -> None:
     """Write a model that runs without pmdg, as ONNX or for torch.export.
 
     Input: float32 RGB in [0, 1], N×3×S×S, for any N. Output: logits. The file holds the class names and S.
@@ -14,8 +16,14 @@ def export(model: str, /, *, out: Path) -> None:
         A run's folder, or its model.safetensors.
     out
         An .onnx or .pt2 file.
+    int8
+        Quantise an ONNX file. One that would lose more than a point of accuracy is refused.
+    any_size
+        Make an ONNX file that takes one uint8 H×W×3 picture instead, and resizes and crops it itself.
+    data
+        Labelled images to calibrate and check on, instead of the run's own.
     """
-    from pmdg.inference.export import export
+    from pmdg.exporting.api import export
 
-    path = export(model, out)
-    print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB). Its logits match the trained model's.")
+    path = export(model, out, int8=int8, any_size=any_size, data=data)
+    print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")

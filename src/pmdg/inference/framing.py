@@ -31,6 +31,11 @@ class Framing:
         crop_share = _IMAGENET_CROP_SHARE if preprocessing == "imagenet" else None
         return cls(size, crop_share, value_range=value_range or PER_IMAGE)
 
+    @property
+    def side_before_crop(self) -> int:
+        """The length to which the shorter side is resized, if there is a centre crop."""
+        return max(int(self.size / (self.crop_share or 1)), self.size)
+
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         height, width = pixels.shape[:2]
         box = self._crop_box(width, height)
@@ -45,10 +50,9 @@ class Framing:
         """What torchvision's Resize and CenterCrop would keep, so that only that part is resized."""
         if self.crop_share is None:
             return 0, 0, width, height
-        short_side = max(int(self.size / self.crop_share), self.size)
 
         def span(side: int) -> tuple[float, float]:
-            resized = side * short_side // min(width, height)
+            resized = side * self.side_before_crop // min(width, height)
             start = round((resized - self.size) / 2)
             return start * side / resized, (start + self.size) * side / resized
 

@@ -1,0 +1,134 @@
+"""Runs an exported .onnx file with ONNX Runtime. It needs no torch."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pmdg.data import ImageSet, UnreadableImage
+from pmdg.errors import PmdgError, import_extra
+from pmdg.inference.framing import Framing
+from pmdg.inference.predictor import Item, OnUnreadable, Predictor
+from pmdg.progress import progress
+from pmdg.runtime.prefetch import prefetched
+from pmdg.runtime.process import loader_threads, usable_cores
+
+FLOAT_INPUT, ANY_SIZE_INPUT = "images", "picture"
+
+_FATAL_ERRORS_ONLY = 4
+_IMAGES_PER_CALL = 8  # Larger batches take more memory, and are no faster on a CPU.
+
+
+class ExportedModel(Predictor):
+    """A file that `pmdg.export` wrote as .onnx, with `classes`, `predict` and `stream` as `Model` has them.
+
+    Parameters
+    ----------
+    file
+        The path of the file, or its content.
+
+    Examples
+    --------
+    >>> [(path, label, confidence)] = ExportedModel("model.onnx").predict("cat.jpg")
+    """
+
+    def __init__(self, file: str | os.PathLike[str] | bytes) -> None:
+        name = "The exported model" if isinstance(file, bytes) else os.fspath(file)
+        if not isinstance(file, bytes) and not Path(file).is_file():
+            raise PmdgError(f"There is no model at {name}.")
+        content = file if isinstance(file, bytes) else Path(file).read_bytes()
+        try:
+            self._session = open_session(content)
+        except PmdgError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors have no common base.
+            raise PmdgError(f"{name} is damaged, or is not an ONNX model: {error}") from error
+        about = self._session.get_modelmeta().custom_metadata_map
+        try:
+            self.classes = tuple(json.loads(about["classes"]))
+            self.framing = Framing(**json.loads(about["framing"]))
+            self._depends_on_batch = bool(json.loads(about["depends_on_batch"]))
+        except (KeyError, TypeError, ValueError) as error:
+            raise PmdgError(
+                f"{name} lacks the class names and preprocessing that this pmdg expects. "
+                "Export it again with `pmdg export`."
+            ) from error
+        self.takes_any_size = self._session.get_inputs()[0].name == ANY_SIZE_INPUT
+        self.output_names = [output.name for output in self._session.get_outputs()]
+
+    @property
+    def depends_on_batch(self) -> bool:
+        return self._depends_on_batch
+
+    def logits_of(self, images: ImageSet, title: str = "Scoring") -> np.ndarray:
+        """The calibrated logits of every image, N×C, in the order of the set."""
+        found = np.empty((len(images), len(self.classes)), np.float32)
+        with progress(title, len(images)) as bar:
+            for rows, logits in self.calibrated_logits(self.batches(len(images)), images.__getitem__):
+                found[rows] = logits
+                bar.advance(len(rows))
+        return found
+
+    def calibrated_logits(
+        self,
+        batches: Iterable[Sequence[Item]],
+        read: Callable[[Item], np.ndarray],
+        on_unreadable: OnUnreadable | None = None,
+    ) -> Iterator[tuple[list[Item], np.ndarray]]:
+        def prepare(batch: Sequence[Item]) -> tuple[list[Item], list[np.ndarray], list[UnreadableImage]]:
+            items, pictures, errors = [], [], []
+            for item in batch:
+                try:
+                    pictures.append(self._as_input(read(item)))
+                    items.append(item)
+                except UnreadableImage as error:
+                    errors.append(error)
+            return items, pictures, errors
+
+        for items, pictures, errors in prefetched(prepare, batches, loader_threads("cpu")):
+            for error in errors:
+                if on_unreadable is None:
+                    raise error
+                on_unreadable(error)
+            if items:
+                yield items, self._run(pictures)["logits"]
+
+    def outputs(self, pictures: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Every output of the file by name, for one batch of uint8 H×W×3 pictures of any sizes."""
+        return self._run([self._as_input(picture) for picture in pictures])
+
+    def _as_input(self, picture: np.ndarray) -> np.ndarray:
+        return picture if self.takes_any_size else self.framing(picture)
+
+    def _run(self, pictures: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        if self.takes_any_size:
+            feeds = ({ANY_SIZE_INPUT: picture} for picture in pictures)
+        else:
+            count = len(pictures) if self.depends_on_batch else _IMAGES_PER_CALL
+            starts = range(0, len(pictures), count)
+            feeds = ({FLOAT_INPUT: as_float_input(pictures[start : start + count])} for start in starts)
+        parts = zip(*(self._session.run(None, feed) for feed in feeds), strict=True)
+        outputs = dict(zip(self.output_names, map(np.concatenate, parts), strict=True))
+        if not np.isfinite(outputs["logits"]).all():
+            raise PmdgError("The exported model gives logits that are not numbers. Export it again.")
+        return outputs
+
+
+def as_float_input(framed: Sequence[np.ndarray]) -> np.ndarray:
+    """uint8 S×S×3 images as float32 N×3×S×S in [0, 1]."""
+    return np.divide(np.stack(framed).transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C")
+
+
+def open_session(content: bytes) -> Any:
+    """On the CPU, with the threads that torch would use: ONNX Runtime itself ignores OMP_NUM_THREADS."""
+    runtime = import_extra("onnxruntime", "onnx", "An ONNX model")
+    options = runtime.SessionOptions()
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = int(limit) if limit.isdecimal() else usable_cores()
+    options.log_severity_level = _FATAL_ERRORS_ONLY  # Other errors are raised, too.
+    # Without this, int8 sums overflow on x86 processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,147 @@
+"""From files, folders and arrays to predictions, whatever computes the logits. It needs no torch."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pmdg.data import UnreadableImage, find_images
+from pmdg.data.objects import as_pixels
+from pmdg.errors import PmdgError
+from pmdg.inference.framing import Framing
+from pmdg.progress import say
+from pmdg.runtime.random import stream
+
+# DomainBed's. It is part of the protocol for ARM and MTL, whose predictions depend on the batch.
+BATCH_SIZE = 64
+
+Item = TypeVar("Item")
+OnUnreadable = Callable[[UnreadableImage], None]
+Numbered = tuple[int, Path | np.ndarray]
+
+
+class Prediction(NamedTuple):
+    path: str | None
+    """None for an image that was not given as a file."""
+    label: str
+    confidence: float
+
+
+class Predictor(ABC):
+    classes: tuple[str, ...]
+    framing: Framing
+
+    @property
+    @abstractmethod
+    def depends_on_batch(self) -> bool:
+        """Whether an image's logits depend on the other images of its batch."""
+
+    @abstractmethod
+    def calibrated_logits(
+        self,
+        batches: Iterable[Sequence[Item]],
+        read: Callable[[Item], np.ndarray],
+        on_unreadable: OnUnreadable | None = None,
+    ) -> Iterator[tuple[list[Item], np.ndarray]]:
+        """Each batch's readable items, and their logits. `read` gives an item's pixels, not yet framed."""
+
+    def predict(self, images: Any, top_k: int = 1) -> list[Prediction]:
+        """Each image's likeliest classes, in the order of the images.
+
+        Parameters
+        ----------
+        images
+            One or many of: a file, a folder, a Pillow image, an H×W×C array or a C×H×W tensor.
+        top_k
+            Predictions for each image, the likeliest first.
+
+        Examples
+        --------
+        >>> [(path, label, confidence)] = model.predict("cat.jpg")
+        """
+        return list(self.stream(images, top_k))
+
+    def stream(
+        self, images: Any, top_k: int = 1, on_unreadable: OnUnreadable | None = None
+    ) -> Iterator[Prediction]:
+        """`predict` for any number of images, one prediction at a time.
+
+        Parameters
+        ----------
+        images, top_k
+            As for `predict`.
+        on_unreadable
+            Called with the error of each damaged image, which is then skipped. Without it, that is raised.
+
+        Examples
+        --------
+        >>> labels = {each.path: each.label for each in model.stream("new-photos", on_unreadable=print)}
+        """
+        if top_k < 1:
+            raise PmdgError(f"top_k must be 1 or more, not {top_k}.")
+        answers = self._ranked(self.numbered_batches(images), top_k, on_unreadable)
+        return map(itemgetter(1), sorted(answers, key=itemgetter(0)) if self.depends_on_batch else answers)
+
+    def batches(self, count: int) -> list[list[int]]:
+        """The rows of each batch in which `count` images are classified."""
+        # Files lie sorted by class, which would tell a model that looks at its whole batch the label.
+        rows = stream(0, "evaluation").permutation(count).tolist() if self.depends_on_batch else range(count)
+        return list(_in_batches(rows))
+
+    def numbered_batches(self, images: Any) -> Iterator[list[Numbered]]:
+        """What `predict` takes, as batches of files and arrays, each with its place among the images."""
+        numbered = enumerate(_files_and_arrays(images))
+        if not self.depends_on_batch:
+            return _in_batches(numbered)
+        listed = list(numbered)
+        return ([listed[row] for row in rows] for rows in self.batches(len(listed)))
+
+    def pixels_of(self, numbered: Numbered) -> np.ndarray:
+        _, image = numbered
+        return image if isinstance(image, np.ndarray) else self.framing.read(image)
+
+    def _ranked(
+        self, batches: Iterable[list[Numbered]], top_k: int, on_unreadable: OnUnreadable | None
+    ) -> Iterator[tuple[int, Prediction]]:
+        for batch, logits in self.calibrated_logits(batches, self.pixels_of, on_unreadable):
+            for (place, image), confidences in zip(batch, softmax(logits), strict=True):
+                path = os.fspath(image) if isinstance(image, Path) else None
+                for index in np.argsort(-confidences, kind="stable")[:top_k]:
+                    yield place, Prediction(path, self.classes[index], float(confidences[index]))
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    return weights / weights.sum(1, keepdims=True)
+
+
+def _files_and_arrays(images: Any) -> Iterator[Path | np.ndarray]:
+    """Objects are converted at once, because a caller's generator may close or reuse them."""
+    if isinstance(images, str | os.PathLike):
+        yield from find_images([images], on_skipped=_name_skipped_file)
+    elif _holds_several(images):
+        for image in images:
+            yield from _files_and_arrays(image)
+    else:
+        yield as_pixels(images)
+
+
+def _holds_several(images: Any) -> bool:
+    if hasattr(images, "ndim"):  # An array, a tensor or a column of a data frame.
+        return images.ndim > 3 or (images.ndim == 1 and getattr(images.dtype, "kind", "") in ("O", "U"))
+    return isinstance(images, Iterable) and not isinstance(images, bytes)
+
+
+def _name_skipped_file(path: Path) -> None:
+    say(f"Skipped {path}: it is not in an image format that pmdg reads.")
+
+
+def _in_batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, BATCH_SIZE)):
+        yield batch
