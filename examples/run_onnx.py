@@ -68,7 +68,8 @@ def logits_of(session: onnxruntime.InferenceSession, path: str) -> np.ndarray:
 
 if __name__ == "__main__":
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")  # Exact int8 on older x86 processors.
+    # int8 needs this on x86 processors without VNNI. On others, it is faster without.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(sys.argv[1], options)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     print(classes[logits_of(session, sys.argv[2]).argmax()])

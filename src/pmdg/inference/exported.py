@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,11 @@ from pmdg.runtime.process import loader_threads, usable_cores
 FLOAT_INPUT, ANY_SIZE_INPUT = "images", "picture"
 
 _FATAL_ERRORS_ONLY = 4
-_IMAGES_PER_CALL = 8  # Larger batches take more memory, and are no faster on a CPU.
+_IMAGES_PER_CALL = 8  # Bounds the memory that activations take.
+_ONE_PRODUCT = """
+<ir_version: 8, opset_import: ["" : 18]>
+product (uint8[8, 16] left, int8[16, 8] right) => (int32[8, 8] sums) { sums = MatMulInteger(left, right) }
+"""
 
 
 class ExportedModel(Predictor):
@@ -129,6 +134,15 @@ def open_session(content: bytes) -> Any:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     options.intra_op_num_threads = int(limit) if limit.isdecimal() else usable_cores()
     options.log_severity_level = _FATAL_ERRORS_ONLY  # Other errors are raised, too.
-    # Without this, int8 sums overflow on x86 processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if b"QuantizeLinear" in content and _int8_sums_overflow():
+        options.add_session_config_entry("session.x64quantprecision", "1")  # Exact, but slower everywhere.
     return runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def _int8_sums_overflow() -> bool:
+    """x86 processors without VNNI add pairs of products in 16 bits."""
+    graph = import_extra("onnx.parser", "onnx", "An int8 model").parse_model(_ONE_PRODUCT)
+    left, right = np.full((8, 16), 255, np.uint8), np.full((16, 8), 127, np.int8)
+    [sums] = open_session(graph.SerializeToString()).run(None, {"left": left, "right": right})
+    return bool((sums != 16 * 255 * 127).any())
