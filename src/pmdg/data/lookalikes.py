@@ -1,5 +1,6 @@
 """Proposes the pairs of thumbnails that are worth aligning, without comparing all pairs."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 
@@ -37,30 +38,11 @@ class Lookalikes:
         chunks = np.array_split(thumbnails, len(thumbnails) // _BLOCK + 1)
         self._spectra = np.concatenate([_spectra(chunk) for chunk in chunks])
 
-    def blocks(self, attempt: int) -> Iterator[np.ndarray]:
-        """Each attempt parts the images differently, and mostly keeps similar ones together.
-
-        Attempt 0 follows the order of the files, where a burst's frames are neighbours. The others halve the
-        images again and again, across the line between two of them.
-        """
-        count = len(self._labels)
-        if attempt == 0:
-            yield from np.array_split(np.argsort(self._labels, kind="stable"), -(-count // _BLOCK))
-            return
-        # No pose changes these magnitudes, so a flipped copy falls into its original's block.
-        magnitudes = (np.abs(self._spectra) + np.abs(self._spectra.mT)).reshape(count, -1)
-        random, waiting = stream(0, "lookalikes", attempt), [np.arange(count)]
-        while waiting:
-            if len(block := waiting.pop()) <= _BLOCK:
-                yield np.sort(block)
-                continue
-            one, other = magnitudes[random.choice(block, 2, replace=False)]
-            waiting += np.array_split(block[np.argsort(magnitudes[block] @ (one - other), kind="stable")], 2)
-
     def in_other_classes(self) -> np.ndarray:
         """The most similar image of another class for each image, or itself where none was found."""
         closest, best = np.arange(len(self._labels)), np.full(len(self._labels), _LEAST_SIMILARITY)
-        for block in (block for attempt in (1, 2) for block in self.blocks(attempt)):
+        everything = np.arange(len(self._labels))
+        for block in (block for attempt in (1, 2) for block in self._blocks(everything, attempt)):
             flat, labels = self._flat(block), self._labels[block]
             similarity = (flat @ flat.T) * (labels[:, None] != labels)
             closest[block] = np.where(
@@ -69,10 +51,12 @@ class Lookalikes:
             best[block] = np.maximum(best[block], similarity.max(1))
         return closest
 
-    def in_own_class(self, block: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Rows that pair each image of the block with the most similar few outside its group."""
-        labels = self._labels[block]
-        return np.concatenate([self._closest(block[labels == label], groups) for label in np.unique(labels)])
+    def in_own_class(self, attempt: int, groups: np.ndarray) -> Iterator[np.ndarray]:
+        """Rows that pair each image with the most similar few of its class that are outside its group."""
+        order = np.argsort(self._labels, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(self._labels[order])) + 1):
+            for block in self._blocks(members, attempt):
+                yield self._closest(block, groups)
 
     def best_poses(self, rows: np.ndarray) -> np.ndarray:
         """The pose in which the second image of each row lies most like the first."""
@@ -80,6 +64,29 @@ class Lookalikes:
         similarity[1:_POSES] -= _COST_OF_POSE
         view = similarity.argmax(0)
         return np.where(view < _POSES, view, 0)
+
+    def _blocks(self, images: np.ndarray, attempt: int) -> list[np.ndarray]:
+        """Each attempt parts the images differently, and mostly keeps similar ones together.
+
+        Attempt 0 follows the order of the files, where a burst's frames are neighbours. The others halve the
+        images again and again, across the line between two of them.
+        """
+        if attempt == 0 or len(images) <= _BLOCK:
+            return np.array_split(images, math.ceil(len(images) / _BLOCK))
+        # A small move changes the lowest frequencies least.
+        features = self._spectra[images] / np.maximum(_WEIGHTS, 1) ** 2
+        if attempt % 2 == 0:
+            # No pose changes these magnitudes, so a flipped copy falls into its original's block.
+            features = np.abs(features) + np.abs(features.mT)
+        features, random = features.reshape(len(images), -1), stream(0, "lookalikes", attempt)
+        blocks, waiting = [], [np.arange(len(images))]
+        while waiting:
+            if len(block := waiting.pop()) <= _BLOCK:
+                blocks.append(images[np.sort(block)])
+                continue
+            one, other = features[random.choice(block, 2, replace=False)]
+            waiting += np.array_split(block[np.argsort(features[block] @ (one - other), kind="stable")], 2)
+        return blocks
 
     def _closest(self, members: np.ndarray, groups: np.ndarray) -> np.ndarray:
         flat, (plain, *others) = self._flat(members), self._views(members)

@@ -12,7 +12,7 @@ from pmdg.data.lookalikes import Lookalikes, posed
 
 THUMBNAIL = np.dtype([("grey", "u1", (SIDE, SIDE)), ("colour", "u1", (4, 4, 3))])
 
-_ATTEMPTS = 4
+_ATTEMPTS = 6
 _PAIRS_AT_ONCE = 128
 _AS_IT_LIES = np.zeros(1, np.int64)
 # Mismatch is 1 minus the correlation of detail. Levels are differences of colour, out of 255.
@@ -100,8 +100,7 @@ class _Matcher:
         return matches
 
     def _candidates(self, attempt: int, groups: np.ndarray) -> Iterator[np.ndarray]:
-        for block in self._lookalikes.blocks(attempt):
-            yield self._lookalikes.in_own_class(block, groups)
+        yield from self._lookalikes.in_own_class(attempt, groups)
         if attempt == 0:
             places = np.arange(len(groups))
             yield np.column_stack([places, self._rivals])
