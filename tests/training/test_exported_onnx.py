@@ -18,7 +18,7 @@ from pmdg.errors import PmdgError
 from pmdg.exporting import int8, layers
 from pmdg.exporting.any_size import framing_model
 from pmdg.exporting.checks import Answers, Comparison
-from pmdg.inference.exported import ExportedModel, as_float_input, open_session
+from pmdg.inference.exported import _ONE_PRODUCT, ExportedModel, as_float_input, open_session
 from pmdg.inference.framing import Framing
 from pmdg.inference.predictor import softmax
 
@@ -84,6 +84,11 @@ def test_bad_files_are_named(shapes, plain, tmp_path):
     files, skipped = [tmp_path / "bad.png", shapes / "ink" / "star" / "000.png"], []
     assert [each.path for each in ExportedModel(plain).stream(files, 1, skipped.append)] == [str(files[1])]
     assert [error.name for error in skipped] == [str(files[0])]
+
+
+def test_the_trial_product_is_what_its_comment_says():
+    text = "g (uint8[8, 16] a, int8[16, 8] b) => (int32[8, 8] c) { c = MatMulInteger(a, b) }"
+    assert onnx.load_from_string(_ONE_PRODUCT).graph == onnx.parser.parse_graph(text)
 
 
 def test_opencv_runs_a_convnet(plain):

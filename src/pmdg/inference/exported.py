@@ -21,10 +21,13 @@ FLOAT_INPUT, ANY_SIZE_INPUT = "images", "picture"
 
 _FATAL_ERRORS_ONLY = 4
 _IMAGES_PER_CALL = 8  # Bounds the memory that activations take.
-_ONE_PRODUCT = """
-<ir_version: 8, opset_import: ["" : 18]>
-product (uint8[8, 16] left, int8[16, 8] right) => (int32[8, 8] sums) { sums = MatMulInteger(left, right) }
-"""
+# The ONNX model c = MatMulInteger(a, b), for uint8 8×16 and int8 16×8. It is stored ready-made, because
+# importing onnx to build it takes longer than the rest of a prediction.
+_ONE_PRODUCT = bytes.fromhex(
+    "08083a5e0a1a0a01610a0162120163220d4d61744d756c496e74656765723a001201675a130a0161120e0a0c080212080a02"
+    "08080a0208105a130a0162120e0a0c080312080a0208100a02080862130a0163120e0a0c080612080a0208080a0208084204"
+    "0a001012"
+)
 
 
 class ExportedModel(Predictor):
@@ -142,7 +145,6 @@ def open_session(content: bytes) -> Any:
 @cache
 def _int8_sums_overflow() -> bool:
     """x86 processors without VNNI add pairs of products in 16 bits."""
-    graph = import_extra("onnx.parser", "onnx", "An int8 model").parse_model(_ONE_PRODUCT)
     left, right = np.full((8, 16), 255, np.uint8), np.full((16, 8), 127, np.int8)
-    [sums] = open_session(graph.SerializeToString()).run(None, {"left": left, "right": right})
+    [sums] = open_session(_ONE_PRODUCT).run(None, {"a": left, "b": right})
     return bool((sums != 16 * 255 * 127).any())
