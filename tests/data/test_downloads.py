@@ -57,6 +57,8 @@ def pets(pattern, part=TRAIN):
         ("train/{c}/images", "test/{c}/images", "train/cat/Lung Masks"),
         ("train/{c}/scans", "test/{c}/scans", "train/cat/ground_truth"),
         ("train/{c}", "test/{c}", "train/cat/masks"),
+        ("train/{c}", "test/{c}", "train/cat_GT"),
+        ("train/{c}/xrays", "test/{c}/xrays", "train/cat/masks"),
         ("train/{c}/patient_1", "test/{c}/patient_2", "."),
     ],
 )
@@ -71,6 +73,8 @@ def test_folders_give_the_true_classes_and_splits(train, test, ignored, tmp_path
         "freight_train bullet_train",
         "bus train test_tube beaker car",
         "mask no_mask",
+        "face face_mask",
+        "gloves masks",
         "with_mask without_mask",
         "photo mask real",
         "class_1 class_2",
@@ -110,6 +114,7 @@ def test_classes_in_file_names(tmp_path):
 
 LISTINGS = {
     "bare ids": rows("id,label", "{i},{c}"),
+    "ids as floats": rows("id,label", "{i}.0,{c}"),
     "names": rows("image_id,label", "{i}.png,{c}"),
     "no suffix": rows("path,label", "train_images/{i},{c}"),
     "another suffix": rows("ImageId;Breed", "{i}.jpg;{c}"),
@@ -156,6 +161,12 @@ def test_a_listing_for_each_split(name, lines, tmp_path):
     assert {Path(alone.path(i)).parent.name for i in range(4)} == {"test"} and not alone.parts.any()
 
 
+def test_a_folder_beside_the_listed_one_is_no_class(tmp_path):
+    expected = pets("train/{i}.png")
+    dataset(tmp_path, [*expected, *pets("extra/x{i}.png")], {"train.csv": rows("id,label", "{i},{c}")})
+    assert read(tmp_path) == expected
+
+
 def test_a_listing_in_an_archive(tmp_path):
     files = {f"imgs/00{i}.png": picture(i) for i in range(4)}
     files["labels.csv"] = "\n".join(rows("id,label", "{i},{c}")).encode()
@@ -192,6 +203,8 @@ def test_a_missing_image_is_not_replaced_by_a_namesake(data, tmp_path):
         ("train_images/{i}.png test_images/{i}.png", {}, "no class folders"),
         ("train/{i}.png test_v2/{i}.png", {}, "'test_v2', 'train' are splits"),
         ("patient_1/{i}.png patient_2/{i}.png", {}, "only store the images"),
+        ("a/images/{i}.png a/maps/{i}.png b/images/{i}.png b/maps/{i}.png", {}, "'images' is no class"),
+        ("P{i}/a.png", {"a.csv": rows("path,label", "P{i}/a.png,{c}")}, "Give .*a.csv"),
         ("IMG_{i}.png DSC_{i}.png", {}, "no class folders"),
         ("{i}.png", {"a.csv": rows("id,dx,target", "{i},{c},1")}, "--label-column"),
         ("{i}.png", {"a.csv": rows("image,caption", "{i}.png,photo {i}")}, "--label-column"),

@@ -39,7 +39,8 @@ def read_contents(
     # Split files repeat the class folders, where there are any.
     suffixes = TABLE_SUFFIXES if has_classes and not needs_listing else TABLE_SUFFIXES + SPLIT_FILE_SUFFIXES
     listings, problems = _read_listings(root, folders, suffixes, named)
-    if listings and (needs_listing or not has_classes):
+    folder_of = {key: one.label for one, keys in by_folder.items() for key in keys} if listings else {}
+    if listings and (needs_listing or not has_classes or _subdivide_storage(listings, folder_of)):
         # A fault in train.csv must not leave val.csv to stand for the whole dataset.
         absent = {Part.TRAIN, Part.VALIDATION} - {
             names.part_in(one.listing) or Part.TRAIN for one in listings
@@ -55,7 +56,7 @@ def read_contents(
     if refusal:
         raise PmdgError("\n".join([str(refusal), *list(problems.values())[:3]]))
     for listed in listings:
-        _compare(listed, by_folder, location, folder_findings)
+        _compare(listed, folder_of, location, folder_findings)
     findings.merge(folder_findings)
     if named.domain and not named.are_optional:
         findings.add("note", [f"The domain column is not used: the folders of {location} name the domains."])
@@ -122,9 +123,17 @@ def _combine(
     return by_annotation(rows)
 
 
-def _compare(listed: ListedFiles, by_folder: KeysByAnnotation, location: Path, findings: Findings) -> None:
+def _subdivide_storage(listings: list[ListedFiles], folder_of: dict[str, str]) -> bool:
+    """Whether the listings label only folders such as `train`, so that those beside them are no classes."""
+    pairs = {
+        (folder_of[key], one.label) for listed in listings for key, one in listed.rows if key in folder_of
+    }
+    labelled = {folder for folder, _ in pairs}
+    return len(pairs) > len(labelled) and all(names.part_in(name) is not None for name in labelled)
+
+
+def _compare(listed: ListedFiles, folder_of: dict[str, str], location: Path, findings: Findings) -> None:
     """Refuses class folders that a listing of most of their images contradicts."""
-    folder_of = {key: annotation.label for annotation, keys in by_folder.items() for key in keys}
     labels_in: dict[str, Counter[str]] = defaultdict(Counter)
     for key, annotation in listed.rows:
         if key in folder_of:
@@ -135,7 +144,10 @@ def _compare(listed: ListedFiles, by_folder: KeysByAnnotation, location: Path, f
         return
     agreeing = sum(max(labels.values()) for labels in labels_in.values())
     path = location / listed.listing
-    if listed.columns.has_usual_label and agreeing < _LEAST_AGREEMENT * count and 2 * count > len(folder_of):
+    # Numbered folders that share labels may be patients, where named ones are finer classes.
+    are_numbered = all(any(map(str.isdigit, name)) for name in labels_in)
+    differs = agreeing < _LEAST_AGREEMENT * count or (are_numbered and len(listed_names) < len(labels_in))
+    if listed.columns.has_usual_label and differs and 2 * count > len(folder_of):
         raise PmdgError(
             f"{location} is ambiguous: its folders {quote_some(list(labels_in))} look like classes, but "
             f"{listed.listing} labels their images otherwise. Give {path} to use its labels, "

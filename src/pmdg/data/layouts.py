@@ -9,13 +9,13 @@ from pmdg.data import names
 from pmdg.data.findings import Findings
 from pmdg.data.known import name_key
 from pmdg.data.listing import Annotation, KeysByAnnotation
+from pmdg.data.masks import without_masks
 from pmdg.data.names import Part, quote_some
 from pmdg.data.scan import Folder
 from pmdg.errors import PmdgError
 
 _EXPECTED = "Arrange the images as class/image or domain/class/image, or list them in a CSV file."
 _CLASS_IN_FILE_NAME = re.compile(r"([^\W\d][^.]*)\.\d+\.\w+")
-_MASK_FILE = re.compile(r"(.+)[ _.-](?:mask|seg|segmentation|gt)(?:[ _-]?\d+)?\.\w+", re.IGNORECASE)
 
 
 @dataclass
@@ -46,7 +46,8 @@ def read_folders(
 ) -> tuple[str, KeysByAnnotation]:
     """The dataset's name and its images, from a walk of `root`."""
     tree = _Node()
-    for folder in _without_masks(root, folders, findings):
+    kept = without_masks(root, folders, findings)
+    for folder in kept:
         if folder.images:
             node = tree
             for step in folder.parts:
@@ -66,7 +67,7 @@ def read_folders(
     if not tree.children:
         raise PmdgError(f"{root} has images but no class folders. {_EXPECTED}")
 
-    domains = tree.children if _holds_domains(tree, root, findings) else {"": tree}
+    domains = tree.children if _holds_domains(tree, root, len(kept) < len(folders), findings) else {"": tree}
     annotated: KeysByAnnotation = defaultdict(list)
     for domain, node in domains.items():
         _check_class_names(node, root, findings)
@@ -80,40 +81,6 @@ def read_folders(
     empty = (folder for folder in folders if not any(folder[1:]))
     findings.add("empty_folder", (str(root.joinpath(*folder.parts)) for folder in empty))
     return name, annotated
-
-
-def _without_masks(root: Path, folders: list[Folder], findings: Findings) -> list[Folder]:
-    """Leaves out `masks/` beside `images/`, and `a_mask.png` beside `a.png`."""
-    by_place = {folder.parts: folder for folder in folders}
-    mask_places: set[tuple[str, ...]] = set()
-    kept, masks = [], []
-    for folder in folders:
-        if folder.parts in mask_places:
-            mask_places.update((*folder.parts, name) for name in folder.subfolders)
-            masks += _paths(root, folder, folder.images)
-            continue
-        stems = set(map(_stem, folder.images))
-        for name in filter(names.is_mask_folder, folder.subfolders):
-            own = by_place.get((*folder.parts, name))
-            matching = sum(_stem_of_masked(file) in stems for file in own.images) if own else 0
-            if names.has_image_folder(folder.subfolders) or (own and 2 * matching > len(own.images)):
-                mask_places.add((*folder.parts, name))
-        beside = {
-            file for file in folder.images if _MASK_FILE.fullmatch(file) and _stem_of_masked(file) in stems
-        }
-        masks += _paths(root, folder, sorted(beside))
-        kept.append(folder._replace(images=[file for file in folder.images if file not in beside]))
-    if masks:
-        findings.add("note", [f"Left out as segmentation masks: {len(masks):,} files, such as {masks[0]}."])
-    return kept
-
-
-def _stem(file: str) -> str:
-    return file.rpartition(".")[0]
-
-
-def _stem_of_masked(mask: str) -> str:
-    return match[1] if (match := _MASK_FILE.fullmatch(mask)) else _stem(mask)
 
 
 def _simplify(node: _Node, path: Path, is_wrapper: bool = True) -> None:
@@ -175,20 +142,26 @@ def _check_class_names(domain: _Node, root: Path, findings: Findings) -> None:
         raise PmdgError(
             f"{root} has no class folders: {quote_some(labels)} only store the images. {_EXPECTED}"
         )
+    if len(labels) > 1 and (images := [name for name in labels if name.lower() in ("images", "imgs", "img")]):
+        raise PmdgError(
+            f"{root} is ambiguous: '{images[0]}' is no class, but lies beside "
+            f"{quote_some([name for name in labels if name not in images])}. {_EXPECTED}"
+        )
     if len(labels) > 1 and all(map(names.may_be_storage_folder, labels)):
         findings.add(
             "note", [f"Read as classes: {quote_some(labels)}. If they are none, give a CSV listing."]
         )
 
 
-def _holds_domains(tree: _Node, root: Path, findings: Findings) -> bool:
+def _holds_domains(tree: _Node, root: Path, had_masks: bool, findings: Findings) -> bool:
     """Domains have subfolders with the same names. Classes hold images, perhaps in batches of their own."""
     with_subfolders = [name for name, node in tree.children.items() if node.children]
     nested = {name: node for name, node in tree.children.items() if node.is_mostly_subfolders()}
     flat = [name for name in tree.children if name not in nested]
     below = Counter(key for node in tree.children.values() for key in set(map(name_key, node.children)))
     shared = sorted(key for key, count in below.items() if count > 1)
-    if below and all(map(names.is_storage_folder, below)):
+    # In class/{xrays,masks}, what remains beside the masks is no class.
+    if below and (all(map(names.is_storage_folder, below)) or (had_masks and len(below) == 1)):
         findings.add("note", [f"Read as classes, subfolders included: {quote_some(with_subfolders)}."])
         return False
     if shared and not flat:

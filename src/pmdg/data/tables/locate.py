@@ -141,7 +141,8 @@ def _spellings(depth: int) -> Iterator[Callable[[str], str]]:
     """Ways to turn a cell into the ending of a file's path, the most faithful first."""
 
     def without_suffix(path: str) -> str:
-        return path.rpartition(".")[0] if has_image_suffix(path) or path.endswith(".dcm") else path
+        # pandas writes the id 7 as 7.0 once its column has a gap.
+        return path.rpartition(".")[0] if has_image_suffix(path) or path.endswith((".dcm", ".0")) else path
 
     yield lambda path: path
     yield lambda path: _LABEL_STUDIO_PREFIX.sub("", unquote(path))
