@@ -185,7 +185,8 @@ def test_camelyon17_is_pooled_into_hospitals(has_names, tmp_path):
         centre = list(centres) * 10
         columns = {"image": [{"bytes": picture((split, i)), "path": None} for i in range(len(centre))]}
         columns |= {"label": sorted([0, 1] * (len(centre) // 2)), "center": centre}
-        columns |= dict.fromkeys(("patient", "node", "slide"), [f"{split} {i}" for i in range(len(centre))])
+        columns |= dict.fromkeys(("node", "slide"), (0,) * len(centre))
+        columns["patient"] = [f"{split} {i}" for i in range(len(centre))]
         if has_names:  # Each split numbers its own centres.
             columns["center"] = list(map(centres.index, centre))
         features = {"center": [names[number] for number in centres]} if has_names else None
