@@ -1,3 +1,4 @@
+import os
 import runpy
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
-from training.tiny import TINY
+from training.tiny import PMDG, TINY
 
 import pmdg
 from pmdg.data import load_labelled
@@ -72,6 +73,18 @@ def test_an_exported_file_runs_without_torch(shapes, plain):
     image = shapes / "ink" / "star" / "000.png"
     printed = subprocess.check_output([sys.executable, "-c", code, plain, image], text=True)
     assert printed.strip() == ExportedModel(plain).predict(image)[0].label
+
+
+def test_ones_own_network_exports_once_it_is_named(shapes, tmp_path, monkeypatch):
+    layers = "nn.Conv2d(3, 8, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten()"
+    (tmp_path / "to_ship.py").write_text(f"from torch import nn\ndef make(): return nn.Sequential({layers})")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    run = pmdg.train(shapes, out=tmp_path / "run", **TINY | {"backbone": "to_ship:make", "steps": 1})
+    subprocess.run(
+        [*PMDG, "export", run, "--out", tmp_path / "m.onnx", "--backbone", "to_ship:make"], check=True
+    )
+    assert ExportedModel(tmp_path / "m.onnx").classes == pmdg.load(run).classes
 
 
 def test_bad_files_are_named(shapes, plain, tmp_path):

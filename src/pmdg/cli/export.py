@@ -4,7 +4,14 @@ from pathlib import Path
 
 
 def export(
-    model: str, /, *, out: Path, int8: bool = False, any_size: bool = False, data: str | None = None
+    model: str,
+    /,
+    *,
+    out: Path,
+    int8: bool = False,
+    any_size: bool = False,
+    data: str | None = None,
+    backbone: str | None = None,
 ) -> None:
     """Write a model that runs without pmdg, as ONNX or for torch.export.
 
@@ -22,8 +29,10 @@ def export(
         Make an ONNX file that takes one uint8 H×W×3 picture instead, and resizes and crops it itself.
     data
         Labelled images to calibrate and check on, instead of the run's own.
+    backbone
+        The module:factory that the run was trained with, if any. pmdg imports only code that you name.
     """
     from pmdg.exporting.api import export
 
-    path = export(model, out, int8=int8, any_size=any_size, data=data)
+    path = export(model, out, int8=int8, any_size=any_size, data=data, backbone=backbone)
     print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")

@@ -1,7 +1,7 @@
 """Folders that are built once, shared by processes, and removed when the cache is full.
 
-An entry is named `<what it is made from>-<the state of that>`. Beside it lie a lock, held while it is
-built or removed, and one locked file per user, so that a killed process leaves nothing held.
+An entry is named `<hash of its origin>-<hash of the origin's state>`. Beside it are a lock file, held while
+it is built or removed, and a locked file for each user of it. The locks of a killed process are released.
 """
 
 import hashlib
@@ -36,7 +36,7 @@ class NoRoom(PmdgError):
 
 
 class _Seal(NamedTuple):
-    """What an entry looked like when it was whole. Any write to it changes this."""
+    """The total size and modification times of a finished entry. Any later write changes them."""
 
     size: int
     sum_of_times: int
@@ -52,7 +52,7 @@ class Entry:
         weakref.finalize(self, _withdraw, claim, os.getpid())
 
     def mark_damaged(self) -> None:
-        """Has the next user rebuild it."""
+        """Makes the next process that opens the entry rebuild it."""
         with suppress(OSError):
             (self.folder / _SEAL_FILE).unlink()
 
@@ -88,7 +88,7 @@ def open_entry(
                 _partial(folder).rename(folder)
             finally:
                 shutil.rmtree(_partial(folder), ignore_errors=True)
-        with suppress(OSError):  # Only its owner may date a folder in a shared cache.
+        with suppress(OSError):  # In a shared cache, only a folder's owner may set its times.
             os.utime(folder)
     return entry
 

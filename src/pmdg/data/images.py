@@ -122,7 +122,7 @@ def read_file(path: str) -> bytes:
 
 
 def looks_like_image(path: Path) -> bool:
-    """For files whose name does not tell."""
+    """Judges by content, for files without a known suffix."""
     try:
         with path.open("rb") as file:
             if file.read(12)[8:] not in _HEIC_BRANDS:

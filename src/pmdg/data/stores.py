@@ -1,4 +1,4 @@
-"""Where a dataset's encoded images lie."""
+"""Reads a dataset's encoded images by key, from files or from one large file."""
 
 import hashlib
 import os
@@ -21,10 +21,10 @@ class Store(Protocol):
 
     @property
     def origin(self) -> str:
-        """Tells this store from every other."""
+        """Identifies this store in the cache."""
 
     def name(self, key: str) -> str:
-        """What a message calls the image."""
+        """The image's name in messages."""
 
     def read(self, key: str) -> bytes: ...
 

@@ -34,6 +34,7 @@ def export(
     int8: bool = False,
     any_size: bool = False,
     data: str | os.PathLike[str] | None = None,
+    backbone: str | None = None,
 ) -> Path:
     """Writes a file that runs without pmdg: from float32 RGB in [0, 1], N×3×S×S, to calibrated logits.
 
@@ -49,6 +50,8 @@ def export(
         Make an ONNX file that takes one uint8 H×W×3 picture instead, and resizes and crops it itself.
     data
         Labelled images to calibrate and check on, instead of the run's own.
+    backbone
+        The module:factory that the run was trained with, if any. pmdg imports only code that you name.
 
     Examples
     --------
@@ -59,7 +62,7 @@ def export(
     check_output(path, [model, data])
     if os.fspath(model).lower().endswith((".onnx", ".pt2")):
         raise PmdgError(f"{model} is already exported. Give the folder of its run.")
-    loaded = load(model, device="cpu", precision="fp32")
+    loaded = load(model, device="cpu", precision="fp32", backbone=backbone)
     if loaded.depends_on_batch:
         if any_size:
             raise PmdgError("This model needs whole batches, and --any-size takes one picture. Leave it out.")
