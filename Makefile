@@ -36,6 +36,7 @@ test-install:
 test-slurm: install
 	PATH="$(abspath $(BIN)):$$PATH" bash tests/slurm/run.sh
 
-# Rewrites what is generated from the declarations of algorithms and transforms.
+# Rewrites what is generated from the declarations of algorithms, transforms and settings.
 catalogue: install
 	$(BIN)/python scripts/write_catalogue.py
+	$(BIN)/python scripts/write_options.py

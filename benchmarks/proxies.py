@@ -24,7 +24,8 @@ TRAINING = {"recipe": "demo", "freeze_bn": True, "steps": 150, "eval_every": 150
 
 def measure(data: str, source: str, out: Path) -> pd.DataFrame:
     rows = {}
-    for each in pmdg.advise(data, source=source, candidates=CANDIDATES, **NETWORK).candidates:
+    advice = pmdg.advise(data, source=source, candidates=CANDIDATES, flip=False, hue_jitter=False, **NETWORK)
+    for each in advice.candidates:
         folder, domains = out / f"{source}-{each.name}", f"Org+{each.name}"
         run = pmdg.train(data, out=folder, source=source, pseudo_domains=domains, **NETWORK, **TRAINING)
         model = pmdg.load(run)

@@ -25,16 +25,12 @@ def baseline_step(root: Path, backbone: str, tuned: bool) -> Callable[[], object
 
 
 def pmdg_step(root: Path, backbone: str) -> Callable[[], object]:
-    from pmdg.data import load_splits
-    from pmdg.recipes import configure
-    from pmdg.runtime.device import choose_device
-    from pmdg.runtime.ranks import Ranks
-    from pmdg.training.plan import complete
+    from pmdg.recipes import make_request
+    from pmdg.training.api import planned_work
     from pmdg.training.trainer import Trainer
 
-    config = configure("paper", data=root, source="photo", backbone=backbone)
-    splits = load_splits(config)
-    trainer = Trainer(complete(config, splits), splits, choose_device(), Ranks())
+    with planned_work(make_request("paper", data=root, source="photo", backbone=backbone)) as work:
+        trainer = Trainer(work)
     batches = trainer.loader.batches(trainer.remaining_steps)
     return lambda: trainer.update(next(batches))
 

@@ -92,7 +92,6 @@ def test_repeating_a_finished_run_leaves_it_alone(root, command):
     assert {path: path.read_bytes() for path in before} == before
 
 
-@pytest.mark.xfail(reason="The setting `split` has changed the hash that names a run's folder.")
 def test_repeating_a_finished_sweep_plans_no_new_run(root, command):
     (sweep_file,) = (root / "sweep" / "sweeps").iterdir()
     printed = command("sweep", sweep_file, "--out", root / "sweep", "--dry-run")

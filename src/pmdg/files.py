@@ -1,9 +1,10 @@
 """Where pmdg keeps its cache, and how it writes files."""
 
+import csv
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -58,3 +59,16 @@ def write_text(path: Path, text: str) -> None:
 def spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text instead of running it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text stays text, whatever a spreadsheet or a line break might make of it."""
+    with (
+        atomic_write(path) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(
+            [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )

@@ -1,24 +1,33 @@
 """The run folder. docs/run-folder.md describes its files."""
 
 import json
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
-from pmdg.config import Config
+from pmdg.config import FORMAT, Config
 from pmdg.errors import PmdgError
 from pmdg.files import final_name, remove_partial_files, write_text
 from pmdg.recipes import configure
+from pmdg.results import Result
 
-FORMAT = 1
 TENSORBOARD_SUFFIX = ".pmdg"
 """Ends the names of the TensorBoard logs that pmdg writes."""
 
-_RUN_FILES = ("config.toml", "metrics.jsonl", "model.safetensors", "checkpoint.pt", "result.json", ".lock")
+_RUN_FILES: tuple[str, ...] = (
+    "config.toml",
+    "metrics.jsonl",
+    "model.safetensors",
+    "checkpoint.pt",
+    "result.json",
+    ".lock",
+)
+_RUN_FILES += ("predictions.csv", "suspects.csv", "report.html")
 _SWEEP_FILES = ("job.json", "status.json", "log.txt", "slurm-job.txt", ".job.lock")
 _DOMAINBED_FILES = ("results.jsonl", "out.txt", "err.txt", "done")
 
@@ -53,6 +62,18 @@ class Run:
         return self.folder / "result.json"
 
     @property
+    def predictions_path(self) -> Path:
+        return self.folder / "predictions.csv"
+
+    @property
+    def suspects_path(self) -> Path:
+        return self.folder / "suspects.csv"
+
+    @property
+    def page_path(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
     def finished(self) -> bool:
         return self.result_path.exists()
 
@@ -61,12 +82,12 @@ class Run:
         return configure(self.config_path)
 
     @property
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Result:
         if not self.finished:
             raise PmdgError(f"The run in {self.folder} has not finished. Repeat its command to resume it.")
         result = _parse(self.result_path.read_bytes(), self.result_path)
         check_format(result.get("format"), self.result_path)
-        return result
+        return cast(Result, result)
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
@@ -78,8 +99,8 @@ class Run:
     def write_metrics(self, records: list[dict[str, Any]]) -> None:
         write_text(self.metrics_path, "".join(json.dumps(record) + "\n" for record in records))
 
-    def write_result(self, result: dict[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT} | result, indent=2, ensure_ascii=False)
+    def write_result(self, result: Mapping[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT, **result}, indent=2, ensure_ascii=False)
         write_text(self.result_path, text + "\n")
 
     def owns(self, name: str) -> bool:
@@ -117,7 +138,7 @@ class Run:
             raise PmdgError(f"{self.folder} is a file. A run needs a folder.")
         if self.config_path.exists():
             return
-        for path in (self.metrics_path, self.model_path, self.checkpoint_path, self.result_path):
+        for path in (self.folder / name for name in _RUN_FILES if name != ".lock"):
             if path.exists():
                 raise PmdgError(f"{self.folder} holds a {path.name} but is not a run. Choose another --out.")
 
@@ -136,10 +157,29 @@ class Run:
         if changes and not self._has_begun():
             raise PmdgError(f"{self.folder} holds a config.toml but is not a run. Choose another --out.")
         if changes:
+            command = shlex.join(
+                ["pmdg", "train", "--recipe", str(self.config_path), "--out", str(self.folder)]
+            )
             raise PmdgError(
                 f"{self.folder} holds {'a finished' if self.finished else 'an unfinished'} run with other "
                 f"settings ({'; '.join(changes[:4])}). {self.advice_to_start_over()}"
+                + f"\nTo finish it with its own settings: {command}"
+                * (not self.finished)
             )
+
+    @contextmanager
+    def leaving_no_trace_if_refused(self, existed: bool) -> Iterator[None]:
+        """Settings that turn out not to work must not block the folder for the corrected command."""
+        had_config = self.config_path.exists()
+        try:
+            yield
+        except PmdgError:
+            if not (had_config or self.checkpoint_path.exists() or self.finished):
+                self.config_path.unlink(missing_ok=True)
+                (self.folder / ".lock").unlink(missing_ok=True)
+                if not (existed or any(self.folder.iterdir())):
+                    self.folder.rmdir()
+            raise
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -52,7 +52,7 @@ def convert(value: Any, hint: Any, name: str) -> Any:
             raise PmdgError(f"{name} must be a table of names and values, not {value!r}.")
         return {key: convert(item, arguments[1], f"{name}.{key}") for key, item in value.items()}
     if hint not in _DESCRIPTIONS:
-        return value
+        return fspath(value) if isinstance(value, PathLike) else value
     try:
         return _scalar(value, hint)
     except (KeyError, ValueError):

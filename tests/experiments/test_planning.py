@@ -37,7 +37,7 @@ def test_a_folder_is_named_by_what_the_settings_mean(plan, few_shapes, tmp_path)
         "source": ["STUDIO"],
         "seeds": np.arange(1),
         "algorithm": "sd",
-        "pseudo_domains": "original + sketch + ipmix",
+        "pseudo_domains": "original + im + ipmix",
         "image_size": "32",
         "hp": {"LR": "5e-5"},
         "precision": "fp32",
@@ -69,8 +69,8 @@ def test_a_file_has_cases_which_options_override_and_the_saved_file_repeats_the_
     found = [(own.algorithm, own.pseudo_domains, own.hp.get("sd_reg"), own.steps) for own in configs(made)]
     assert found == [
         ("ERM", "Org", None, 3),
-        ("SD", "Org+Sketch+IM", 0.1, 3),
-        ("SD", "Org+Sketch+IM", 0.2, 3),
+        ("SD", "Org+IM+IM", 0.1, 3),
+        ("SD", "Org+IM+IM", 0.2, 3),
     ]
     made.write()
     assert plan(*made.out.glob("sweeps/*.toml")).runs == made.runs

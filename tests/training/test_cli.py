@@ -28,7 +28,7 @@ def test_train_is_the_python_call_and_prints_domain_names(cli, shapes, finished,
     printed = cli("train", shapes, "--out", tmp_path, *flags(TINY), "--transforms.ipmix.severity", "1")
     assert_same_run(pmdg.Run(tmp_path), finished)
     (row,) = (line.split() for line in printed.splitlines() if "neon" in line)
-    assert row == ["neon", "target", "48", f"{finished.result['test']['neon']:.1%}"]
+    assert row[:4] == ["neon", "target", "48", f"{finished.result['test']['neon']:.1%}"]
 
 
 def test_eval_repeats_the_result(cli, finished):
@@ -49,8 +49,8 @@ def test_python_predicts_files_and_arrays_alike(shapes, finished):
     model, path = pmdg.load(finished), shapes / "neon" / "star" / "000.png"
     (from_file,), (from_array,) = model.predict(path), model.predict([pmdg.read_image(path)])
     assert from_file == from_array._replace(path=str(path))
-    with pytest.raises(PmdgError, match="uint8"):
-        model.predict([pmdg.read_image(path) / 255])
+    with pytest.raises(PmdgError, match="from 0 to 1"):
+        model.predict([pmdg.read_image(path) * 2.0])
 
 
 def test_predict_names_bad_files_and_keeps_formulas_as_text(

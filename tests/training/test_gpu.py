@@ -7,8 +7,8 @@ from training.tiny import TINY, trainer_for
 import pmdg
 from pmdg.errors import PmdgError
 from pmdg.evaluation.scoring import score_own_splits
+from pmdg.inference.scores import accuracies
 from pmdg.registry import ALGORITHMS
-from pmdg.training.trainer import accuracies
 
 pytestmark = [
     pytest.mark.gpu,

@@ -20,9 +20,10 @@ def break_off(monkeypatch, shapes, out, options, number=signal.SIGINT, after=7):
     update = Trainer.update
 
     def update_then_signal(trainer, batch):
-        update(trainer, batch)
+        losses = update(trainer, batch)
         if trainer.updates == after:
             signal.raise_signal(number)
+        return losses
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted, match=f"after {after} of"):
         patch.setattr(Trainer, "update", update_then_signal)

@@ -1,101 +1,97 @@
-"""The default recipe and its parts: the linear probe, the length by effort, and conditional settings."""
+"""The stages of the default recipe, on a tiny network. test_real_weights.py has its accuracy."""
 
+import csv
+import json
 import shutil
-from dataclasses import replace
 
+import numpy as np
 import pytest
 import timm
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
-from torch.nn.functional import linear, one_hot
-from training.tiny import TINY, assert_close_weights, assert_same_run, trainer_for
+from PIL import Image
+from training.tiny import TINY, assert_close_weights, assert_same_run, work_for
 
 import pmdg
-from pmdg.data import load_splits
+from pmdg.cli import main
 from pmdg.errors import PmdgError
-from pmdg.recipes import configure
-from pmdg.registry import ALGORITHMS
+from pmdg.models.backbone import Backbone
 from pmdg.reports.methods import group_methods
 from pmdg.reports.reading import read_runs
-from pmdg.runtime.ranks import Ranks
-from pmdg.training import plan
-from pmdg.training.probe import ridge_classifier
+from pmdg.training.initial_head import start_from_closed_form
 from pmdg.training.selection import KeepLatestSound
+from pmdg.training.stages.fitting import fit_head
 from pmdg.training.trainer import Trainer
 
-VIT = {"backbone": "test_vit", "image_size": 32, "device": "cpu"}
+VIT = {"backbone": "test_vit", "image_size": 32, "device": "cpu", "precision": "fp32"}
+HEAD = VIT | {"fine_tune": False, "rich_features": True}
+
+
+@pytest.fixture(autouse=True)
+def random_weights_pass_for_pretrained(monkeypatch):
+    create = timm.create_model
+
+    def create_seeded(name, pretrained=False, **rest):
+        with torch.random.fork_rng():
+            torch.manual_seed(0) if pretrained else None
+            return create(name, **rest)
+
+    monkeypatch.setattr(timm, "create_model", create_seeded)
 
 
 @pytest.fixture
-def random_weights_pass_for_pretrained(monkeypatch):
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **rest: create(name, **rest))
-
-
-def resolved(shapes, recipe=None, **options):
-    config = configure(recipe, **{"data": shapes, "source": "studio"} | options)
-    return plan.complete(config, load_splits(config))
-
-
-@given(
-    count=st.integers(8, 60), width=st.integers(1, 20), batch_size=st.integers(1, 60), seed=st.integers(0, 99)
-)
-def test_the_probe_is_ridge_regression_however_it_is_batched(count, width, batch_size, seed):
-    features = torch.randn(count, width, generator=torch.Generator().manual_seed(seed)) + 3
-    targets = one_hot(torch.arange(count) % 3).float()
-    weight, bias = ridge_classifier(
-        zip(features.split(batch_size), targets.split(batch_size), strict=True), Ranks()
+def forward_passes(monkeypatch):
+    """The sizes of the batches that reach a backbone."""
+    sizes, forward = [], Backbone.forward
+    monkeypatch.setattr(
+        Backbone, "forward", lambda self, images: (sizes.append(len(images)), forward(self, images))[1]
     )
-
-    centred = features - features.mean(0)
-    penalty = (5 * centred.square().sum(0).mean()).sqrt() * torch.eye(width)
-    wanted = torch.cat([targets - targets.mean(0), torch.zeros(width, 3)])
-    expected = torch.linalg.lstsq(torch.cat([centred, penalty]), wanted).solution.T
-    torch.testing.assert_close(weight / weight.norm(), expected / expected.norm(), atol=2e-3, rtol=0)
-    torch.testing.assert_close(linear(features, weight, bias).mean(0), torch.zeros(3), atol=1e-3, rtol=0)
+    return sizes
 
 
-@pytest.mark.parametrize("classes", [2, 7, 100])
-def test_the_probe_is_nine_tenths_sure_of_clean_classes(classes):
-    targets = torch.eye(classes)
-    logits = linear(40 * targets, *ridge_classifier([(40 * targets, targets)], Ranks()))
-    torch.testing.assert_close(logits.softmax(1).diagonal(), torch.full([classes], 0.9))
+def tinted(folder, tints, count=20, seed=0):
+    rng = np.random.default_rng(seed)
+    for name, tint in tints.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(count):
+            pixels = np.kron(rng.normal(tint, 25, (8, 8, 3)), np.ones((4, 4, 1)))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name / f"{number}.png")
+    return folder
 
 
-def test_the_probe_is_undecided_on_identical_images():
-    weight, bias = ridge_classifier([(torch.ones(4, 5), torch.eye(2).repeat(2, 1))], Ranks())
-    assert not weight.any() and not bias.any()
+HUES = {"red": (160, 100, 100), "green": (100, 160, 100), "blue": (100, 100, 160)}
 
 
 @pytest.mark.parametrize("algorithm", ["SD", "ARM", "MTL", "ADRMX", "ERM++", "URM"])
-def test_the_probe_changes_only_the_last_layer_and_beats_chance(shapes, algorithm):
-    trainer = trainer_for(
-        shapes, algorithm=algorithm, freeze_bn=True, pseudo_domains="Org+Org", batch_size=48
-    )
-    network = trainer.algorithm.network
-    before = {name: value.clone() for name, value in network.named_parameters()}
-    trainer.probe()
-    changed = [name for name, value in network.named_parameters() if not torch.equal(value, before[name])]
+def test_the_closed_form_start_changes_only_the_last_layer(tmp_path, algorithm):
+    options = TINY | {"source": None, "linear_probe": True, "pseudo_domains": "Org+Org", "precision": "fp32"}
+    work = work_for(tinted(tmp_path / "hues", HUES), **options | {"hue_jitter": False}, algorithm=algorithm)
+    fit_head(work, pmdg.Run(tmp_path))
+    network = Trainer(work).algorithm.network
+    before = {name: value.clone() for name, value in network.state_dict().items()}
+    start_from_closed_form(network, work.head.problem, work.is_training_image)
+    changed = [name for name, value in network.state_dict().items() if not torch.equal(value, before[name])]
     assert changed == list(before)[-2:]
-    batches = trainer.loader.batches(range(trainer.total_steps, trainer.total_steps + 3))
-    right = [network(batch.images[0]).argmax(1) == batch.labels[0] for batch in batches]
-    assert torch.cat(right).float().mean() > 1.4 / 6
+    if algorithm != "ARM":  # Its network has one more channel, so without pretraining it has other weights.
+        model = pmdg.Model(network, work.splits.classes, work.plan.framing, work.device)
+        assert model.score(work.splits.validation)["hues"].accuracy > 0.9
 
 
-def test_a_resumed_run_does_not_probe_again(shapes, tmp_path, monkeypatch):
+def test_a_resumed_run_does_not_fit_the_head_again(shapes, tmp_path, monkeypatch):
     options = TINY | {"linear_probe": True}
     unbroken, update = pmdg.train(shapes, out=tmp_path / "unbroken", **options), Trainer.update
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Trainer, "update", lambda self, batch: (1 / (self.updates - 6), update(self, batch)))
+        patch.setattr(Trainer, "update", lambda self, batch: (1 / (self.updates - 6), update(self, batch))[1])
         pmdg.train(shapes, out=tmp_path / "broken", **options)
     assert_same_run(pmdg.train(shapes, out=tmp_path / "broken", **options), unbroken)
 
 
-@pytest.mark.parametrize(("curve", "kept"), [([1, 0.9, 0.86], 2), ([1, 0.9, 0.8], 1), ([0.9, 0.2, 0.3], 0)])
-def test_the_latest_weights_are_kept_unless_they_have_collapsed(curve, kept):
+@pytest.mark.parametrize(
+    ("curve", "images", "kept"),
+    [([1, 0.9, 0.86], 100, 2), ([1, 0.9, 0.8], 100, 1), ([0.9, 0.2, 0.3], 100, 0), ([1, 0.5], 4, 0)],
+)
+def test_the_latest_weights_are_kept_unless_they_have_collapsed(curve, images, kept):
     layer = torch.nn.Linear(1, 1).requires_grad_(False)
-    selection = KeepLatestSound(layer, validation_images=100)
+    selection = KeepLatestSound(layer, validation_images=images, num_classes=2 if images == 4 else 7)
     for step, accuracy in enumerate(curve):
         layer.weight.fill_(step)
         selection.after_evaluation(step, accuracy, loss=0)
@@ -103,61 +99,6 @@ def test_the_latest_weights_are_kept_unless_they_have_collapsed(curve, kept):
     assert selection.step == layer.weight == kept
 
 
-def test_the_default_follows_the_backbone_and_the_sources(shapes):
-    default = resolved(shapes)
-    assert (default.backbone, default.pseudo_domains) == ("vit_small_patch14_dinov2.lvd142m", "Org+Sketch+IM")
-    assert (default.linear_probe, default.keep, default.steps, default.when) == (True, "sound", None, {})
-
-    convnet = resolved(shapes, backbone="resnet18.tv_in1k")
-    assert convnet.freeze_bn and convnet.effort > default.effort and convnet.hp["lr"] > default.hp["lr"]
-    assert resolved(shapes, source=["studio", "ink"]).pseudo_domains == "Org"
-    untrained = resolved(shapes, backbone="resnet18", pretrained=False)
-    assert (untrained.freeze_bn, untrained.linear_probe, untrained.steps) == (False, False, 5001)
-
-
-def test_options_and_later_recipes_outrank_conditions(shapes, tmp_path):
-    config = resolved(shapes, steps=7, freeze_bn=False, hp={"LR": 0.5}, pseudo_domains="Org+RC")
-    assert (config.steps, config.effort, config.freeze_bn, config.hp["lr"]) == (7, None, False, 0.5)
-    assert (config.pseudo_domains, config.linear_probe) == ("Org+RC", True)
-    assert not resolved(shapes, epochs=2).class_balanced
-
-    (tmp_path / "mine.toml").write_text('extends = "robust"\neffort = 3\n[When.One-Source]\nfinal_lr = 1e-7')
-    mine = resolved(shapes, tmp_path / "mine.toml")
-    assert (mine.effort, mine.final_lr, mine.pseudo_domains) == (3, 1e-7, "Org+Sketch+IM")
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("[when.pretrainde]\nsteps = 3", "Did you mean pretrained"),
-        ("[when.pretrained]\nimage_size = 64", "cannot depend on a condition"),
-        ("[when.pretrained]\nstepz = 3", "Did you mean steps"),
-        ("when = 3", "must be a table"),
-    ],
-)
-def test_a_bad_condition_names_the_cause(tmp_path, text, message):
-    (tmp_path / "bad.toml").write_text(text)
-    with pytest.raises(PmdgError, match=message):
-        configure(tmp_path / "bad.toml")
-
-
-def test_the_length_grows_with_the_effort_and_the_root_of_the_data(shapes):
-    config = resolved(shapes, batch_size=1)
-    splits = load_splits(config)
-    quarter = load_splits(replace(config, max_train_images=12))
-    assert plan.total_steps(config, splits) == pytest.approx(2 * plan.total_steps(config, quarter), abs=2)
-    assert plan.total_steps(replace(config, effort=3), splits) == pytest.approx(
-        3 * plan.total_steps(config, splits), abs=3
-    )
-
-
-@pytest.mark.parametrize("algorithm", ALGORITHMS.built_in)
-def test_every_algorithm_leaves_its_warm_up_within_an_effort(shapes, algorithm):
-    trainer = trainer_for(shapes, algorithm=algorithm, steps=None, effort=1)
-    assert not [remark for remark in trainer.algorithm.remarks() if " run" in remark.replace("running", "")]
-
-
-@pytest.mark.usefixtures("random_weights_pass_for_pretrained")
 def test_the_default_runs_from_ten_images_a_class_and_stays_one_method(shapes, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "shapes")
     for path in data.glob("ink/*/00[0-4].png"):
@@ -169,6 +110,113 @@ def test_the_default_runs_from_ten_images_a_class_and_stays_one_method(shapes, t
     assert [run.metrics[-1]["step"] for run in runs] == [84, 59]
     assert len(group_methods(read_runs([tmp_path / "runs"]).records)) == 1
     assert_same_run(pmdg.train(out=tmp_path / "again", recipe=runs[1].config_path), runs[1])
+
+
+def test_hues_that_decide_the_class_are_left_alone(tmp_path, capsys):
+    data, other = tinted(tmp_path / "hues", HUES), tinted(tmp_path / "other", HUES, seed=1)
+    result = pmdg.train(data, target=other, out=tmp_path / "run", **VIT, steps=20).result
+    assert "changing the hue changes the class" in capsys.readouterr().err
+    assert (result["trained"]["hue_jitter"], result["trained"]["flip"]) == (False, True)
+    assert "Sketch" not in result["pseudo_domains"] and result["test"]["other"] > 0.9
+
+
+def test_the_head_is_validated_on_every_image_and_then_fitted_to_all(tmp_path, capsys):
+    data = tinted(tmp_path / "noise", {"a": 128, "b": 128}, count=15)
+    run = pmdg.train(data, out=tmp_path / "run", **HEAD)
+    result = run.result
+    assert result["data"]["images"] == {"train": {"noise": 30}, "validation": {"noise": 30}, "test": {}}
+    # The labels mean nothing, so only a head that has seen an image gets it right.
+    assert result["near_chance"] and result["validation"]["noise"] < 0.7
+    assert pmdg.evaluate(run, data).accuracy["noise"] > 0.85
+    assert pmdg.evaluate(run).accuracy == result["validation"]
+    assert len(list(csv.DictReader(run.predictions_path.open()))) == 30
+
+    capsys.readouterr()
+    main(["eval", str(run.folder), "--suite", "shifts", "--json"])
+    assert json.loads(capsys.readouterr().out) == result["robustness"]
+    main(["train", "--recipe", str(run.config_path), "--out", str(run.folder)])
+    assert "near chance" in capsys.readouterr().out
+
+
+def test_given_validation_images_are_never_fitted_to(tmp_path):
+    data, held = (tinted(tmp_path / name, HUES, seed=seed) for seed, name in enumerate(["hues", "held"]))
+    other = tinted(tmp_path / "other", HUES, seed=2)
+    runs = [
+        pmdg.train(data, validation=each, out=tmp_path / f"run-{each.name}", **HEAD) for each in (held, other)
+    ]
+    assert not runs[0].result["trained_on_validation"]
+    assert_close_weights(*runs, 0)
+
+
+def test_targets_do_not_influence_the_head(shapes, tmp_path):
+    runs = [
+        pmdg.train(shapes, source="studio", target=name, out=tmp_path / name, **HEAD)
+        for name in ("ink", "neon")
+    ]
+    assert runs[0].model_path.read_bytes() == runs[1].model_path.read_bytes()
+    assert pmdg.evaluate(runs[0]).accuracy["ink"] == runs[0].result["test"]["ink"]
+
+
+def test_other_labels_and_seeds_find_their_features_in_the_cache(tmp_path, forward_passes):
+    data = tinted(tmp_path / "hues", HUES, seed=5)
+    pmdg.train(data, out=tmp_path / "first", **HEAD)
+    first = sum(forward_passes)
+    (data / "red").rename(data / "another name")
+    (data / "green" / "0.png").rename(data / "blue" / "moved.png")
+    pmdg.train(data, out=tmp_path / "second", seed=1, **HEAD)
+    assert sum(forward_passes) - first < first / 20
+
+
+def test_a_damaged_cache_of_features_changes_no_result(tmp_path, monkeypatch):
+    monkeypatch.setenv("PMDG_CACHE", str(tmp_path / "cache"))
+    data = tinted(tmp_path / "hues", HUES)
+    first = pmdg.train(data, out=tmp_path / "first", **HEAD)
+    for name, share in (("rows", 0.5), ("header", 0)):
+        pmdg.train(data, out=tmp_path / f"before-{name}", **HEAD)
+        [database] = (tmp_path / "cache" / "features").glob("*.sqlite")
+        start = int(share * database.stat().st_size)
+        with database.open("r+b") as file:
+            file.seek(start)
+            file.write(bytes(range(256)) * 40)
+        assert_close_weights(pmdg.train(data, out=tmp_path / name, **HEAD), first, 1e-4)
+
+
+def test_fine_tuning_is_tried_only_where_the_head_fails_and_kept_only_if_it_wins(tmp_path, capsys):
+    options = VIT | {"fine_tune": "auto", "steps": 4}
+    easy = pmdg.train(tinted(tmp_path / "hues", HUES, count=25), out=tmp_path / "easy", **options)
+    assert easy.result["selection"] == "head" and "fine-tuning" not in capsys.readouterr().err.lower()
+    hard = pmdg.train(
+        tinted(tmp_path / "noise", {"a": 128, "b": 128}, count=25), out=tmp_path / "hard", **options
+    )
+    assert hard.result["selection"] == "head" and "did not clearly beat" in capsys.readouterr().err
+    assert pmdg.evaluate(hard).accuracy == hard.result["validation"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"algorithm": "VREx"}, {"algorithm": "MTL"}, {"pseudo_domains": "Org+MU+CM"}], ids=str
+)
+def test_a_frozen_backbone_trains_on_cached_features(shapes, tmp_path, forward_passes, options):
+    options = (
+        VIT | {"source": "studio", "freeze_backbone": True, "pseudo_domains": "Org+RC", "steps": 30} | options
+    )
+    run = pmdg.train(shapes, out=tmp_path / "first", **options)
+    forward_passes.clear()
+    other = pmdg.train(shapes, out=tmp_path / "second", **options, hp={"lr": 0.01})
+    assert not forward_passes and other.metrics != run.metrics
+    trained = pmdg.load(run).classifier.featurizer.network.state_dict()
+    torch.testing.assert_close(
+        trained,
+        timm.create_model("test_vit", pretrained=True, num_classes=0, in_chans=3, img_size=32).state_dict(),
+    )
+    assert pmdg.evaluate(run).accuracy == run.result["validation"] | run.result["test"]
+
+
+def test_an_algorithm_that_needs_images_is_refused_a_frozen_backbone(shapes, tmp_path):
+    with pytest.raises(PmdgError, match=r"MIRO.*cannot train with --freeze-backbone"):
+        pmdg.train(
+            shapes, out=tmp_path / "run", source="studio", algorithm="MIRO", freeze_backbone=True, **VIT
+        )
+    assert not (tmp_path / "run").exists()
 
 
 def test_compiling_changes_no_result_and_skips_evaluation(shapes, tmp_path):

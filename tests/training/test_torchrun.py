@@ -30,7 +30,7 @@ update = Trainer.update
 def update_or_die(trainer, batch):
     if (trainer.updates, os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"]) == (7, "1", "0"):
         os._exit(9)
-    update(trainer, batch)
+    return update(trainer, batch)
 
 Trainer.update = update_or_die
 main()

@@ -6,18 +6,15 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from training.tiny import TINY, assert_same_run, snapshot, trainer_for
+from training.tiny import TINY, assert_same_run, snapshot, trainer_for, work_for
 
 import pmdg
-from pmdg.data import load_splits
 from pmdg.errors import Diverged, PmdgError
 from pmdg.evaluation.scoring import score_own_splits
-from pmdg.recipes import configure
+from pmdg.inference.scores import accuracies
 from pmdg.reports.methods import group_methods
 from pmdg.reports.reading import read_runs
 from pmdg.runtime.ranks import Ranks
-from pmdg.training.plan import complete
-from pmdg.training.trainer import accuracies
 
 
 def first_batch(shapes, ranks=None, **options):
@@ -29,12 +26,13 @@ def test_the_run_folder(finished):
         "config.toml",
         "metrics.jsonl",
         "model.safetensors",
+        "predictions.csv",
         "result.json",
     }
     assert [record["step"] for record in finished.metrics] == [0, 4, 8, 11]
     assert not any("test" in record for record in finished.metrics)
     result = finished.result
-    assert result["format"] == 1
+    assert result["format"] == 2
     assert result["data"]["images"] == {
         "train": {"studio": 48},
         "validation": {"studio": 12},
@@ -62,8 +60,7 @@ def test_it_learns_and_keeps_the_earliest_best_weights(shapes, tmp_path):
 
 
 def test_the_paper_recipe_resolves_to_the_papers_settings(shapes):
-    config = configure("paper", data=shapes, source="studio")
-    config = complete(config, load_splits(config))
+    config = work_for(shapes, recipe="paper", source="studio").plan.config
     assert (config.algorithm, config.pseudo_domains, config.backbone) == (
         "SD",
         "Org+IM+IM",

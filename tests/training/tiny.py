@@ -6,17 +6,20 @@ import torch
 from safetensors.torch import load_file
 
 from pmdg.data import load_splits
-from pmdg.recipes import configure
-from pmdg.runtime.device import choose_device
+from pmdg.recipes import make_request
+from pmdg.runtime.device import choose_device, uses_bfloat16
 from pmdg.runtime.ranks import Ranks
-from pmdg.training.plan import complete
+from pmdg.training.plan import resolve
 from pmdg.training.trainer import Trainer
+from pmdg.training.work import Work
 
 TINY = {
     "source": "studio",
     "backbone": "test_resnet",
     "pretrained": False,
     "image_size": 32,
+    "flip": True,
+    "hue_jitter": True,
     "steps": 12,
     "eval_every": 4,
     "batch_size": 4,
@@ -26,17 +29,23 @@ TINY = {
 PMDG = [sys.executable, "-m", "pmdg"]
 
 
+def work_for(data, ranks=None, recipe=None, **options):
+    request = make_request(recipe, data=data, **options)
+    splits = load_splits(request.config())
+    return Work(resolve(request, splits), splits, choose_device(request.config().device), ranks or Ranks())
+
+
 def trainer_for(data, ranks=None, **options):
-    config = configure(None, data=data, **TINY | options)
-    splits = load_splits(config)
-    return Trainer(complete(config, splits), splits, choose_device(config.device), ranks or Ranks())
+    device = choose_device((TINY | options)["device"])
+    precision = "bf16" if uses_bfloat16(options.get("precision", "auto"), device) else "fp32"
+    return Trainer(work_for(data, ranks, **TINY | options | {"precision": precision}))
 
 
 def flags(options):
     words = []
     for name, value in options.items():
         flag = name.replace("_", "-")
-        if isinstance(value, bool):
+        if isinstance(value, bool) and name not in ("flip", "hue_jitter", "fine_tune"):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif isinstance(value, dict):
             words += [word for key, item in value.items() for word in (f"--{flag}.{key}", str(item))]

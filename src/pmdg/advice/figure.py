@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from pmdg.advice.ranking import Advice, Candidate
+from pmdg.features.choice import Advice, Candidate
 from pmdg.reports.figures import encode, house_style
 
 
@@ -33,7 +33,7 @@ def _draw_places(axes: Axes, advice: Advice) -> None:
     axes.set(
         title="A useful pseudo-domain lies to the upper right",
         xlabel="Distance from the source (1 is another sample of the source)",
-        ylabel="Label kept (%)",
+        ylabel="Lead over chance that is kept (%)",
     )
 
 

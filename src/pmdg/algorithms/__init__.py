@@ -5,7 +5,7 @@ Every name in the registry can be imported from here, as in `from pmdg.algorithm
 
 from typing import Any
 
-from pmdg.algorithms.build import build_algorithm, resolve_hparams, with_warm_ups_scaled
+from pmdg.algorithms.build import build_algorithm, resolve_hparams
 from pmdg.algorithms.core.algorithm import Algorithm, Logs
 from pmdg.algorithms.core.context import Context
 from pmdg.algorithms.core.hparams import Choice, Hparam, LogUniform, Uniform
@@ -32,7 +32,6 @@ __all__ = [
     "Uniform",
     "build_algorithm",
     "resolve_hparams",
-    "with_warm_ups_scaled",
 ]
 
 

@@ -1,7 +1,6 @@
 """From an algorithm's name to its hyperparameters, and to an instance that is ready to train."""
 
 from collections.abc import Mapping
-from math import ceil
 from typing import Any
 
 from numpy.random import RandomState
@@ -49,9 +48,9 @@ def resolve_hparams(
     return complete(hparams, given, ALGORITHMS.canonical(algorithm), pick)
 
 
-def with_warm_ups_scaled(algorithm: str, hparams: Mapping[str, Any], factor: float) -> dict[str, Any]:
-    warm_ups = [name for name, each in declared(load_method(algorithm)).items() if each.warm_up]
-    return dict(hparams) | {name: ceil(hparams[name] * factor) for name in warm_ups}
+def warm_up_names(algorithm: str) -> list[str]:
+    """The hyperparameters that name the step at which a phase begins."""
+    return [name for name, each in declared(load_method(algorithm)).items() if each.warm_up]
 
 
 def build_algorithm(

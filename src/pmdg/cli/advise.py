@@ -10,17 +10,29 @@ from cyclopts import Parameter
 from pmdg.cli.options import config_options
 from pmdg.cli.tables import print_table
 from pmdg.errors import PmdgError
-from pmdg.files import atomic_write
+from pmdg.outputs import check_output, write_output
 from pmdg.progress import say
 
 if TYPE_CHECKING:
-    from pmdg.advice.ranking import Advice
+    from pmdg.features.choice import Advice
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 @config_options(
-    only=("source", "domain_column", "transforms", "backbone", "image_size", "seed", "precision", "device")
+    only=(
+        "source",
+        "domain_column",
+        "image_column",
+        "label_column",
+        "group_column",
+        "transforms",
+        "backbone",
+        "image_size",
+        "seed",
+        "precision",
+        "device",
+    )
 )
 def advise(
     data: str,
@@ -32,14 +44,14 @@ def advise(
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
     **options: Any,
 ) -> None:
-    """Measure how far each pseudo-domain is from the source, and propose a set. It looks at no target.
+    """Show which pseudo-domains a run would choose, and why. It looks at no target.
 
     Parameters
     ----------
     data
         Labelled images, in any form that `pmdg train` takes.
     candidates
-        Transforms joined by +. Default: every one that needs no download.
+        Transforms joined by +. Default: those from which `--pseudo-domains auto` chooses.
     out
         The plot: a .png, .svg or .pdf file.
     recipe
@@ -49,6 +61,7 @@ def advise(
     """
     if out.suffix.lower() not in _PLOT_FORMATS:
         raise PmdgError(f"--out must end in one of {', '.join(_PLOT_FORMATS)}, unlike {out}.")
+    check_output(out, reads=[data])
 
     from pmdg.advice.api import advise
     from pmdg.advice.figure import plot
@@ -63,9 +76,7 @@ def advise(
         )
     else:
         _print_advice(advice)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(out) as partial:
-        partial.write_bytes(plot(advice, out.suffix.lower()[1:]))
+    write_output(out, plot(advice, out.suffix.lower()[1:]), reads=[data])
     say(f"Wrote {out}.")
 
 
@@ -74,12 +85,13 @@ def _print_advice(advice: "Advice") -> None:
     for each in advice.candidates:
         nearest = max(each.overlap, key=each.overlap.__getitem__, default=None)
         repeats = f"{nearest} ({each.overlap[nearest]:.2f})" if nearest else ""
-        rows.append(
-            (each.name, f"{each.score:.2f}", f"{each.distance:.1f}×", f"{each.label_kept:.0%}", repeats)
-        )
-    print_table(("Transform", "Score", "Distance", "Label kept", "Most like"), rows, numeric=(1, 2, 3))
+        verdict = f"dropped: {each.dropped_because}" if each.dropped_because else "kept"
+        measures = f"{each.score:.2f}", f"{each.distance:.1f}×", f"{each.label_kept:.0%}"
+        rows.append((each.name, *measures, repeats, verdict))
+    header = ("Transform", "Score", "Distance", "Label kept", "Most like", "Verdict")
+    print_table(header, rows, numeric=(1, 2, 3))
     print(
         f"From {advice.images} source images. A distance of 1× is that between two halves of the source, "
-        f"and 100% is the source's own accuracy of {advice.source_accuracy:.0%}."
+        f"and label kept runs from chance (0%) to the source's accuracy of {advice.source_accuracy:.0%}."
     )
     print(f"Proposed: --pseudo-domains {advice.pseudo_domains}")

@@ -94,7 +94,7 @@ def get(name: str, /) -> None:
 
 
 def clear(*, downloads: bool = False, dry_run: bool = False) -> None:
-    """Remove the decoded images and unpacked archives from the cache. They are rebuilt when needed.
+    """Remove decoded images, unpacked archives and features from the cache. They are rebuilt when needed.
 
     Your own files, and anything that a running job uses, stay.
 
@@ -110,7 +110,9 @@ def clear(*, downloads: bool = False, dry_run: bool = False) -> None:
 
     def sizes() -> dict[str, int]:
         downloaded = sum(map(cache.size_of, fetch.download_folders()))
-        return {title: cache.usage(kind) for kind, title in cache.KINDS.items()} | {"downloads": downloaded}
+        features = sum(path.stat().st_size for path in cache.feature_files())
+        by_kind = {title: cache.usage(kind) for kind, title in cache.KINDS.items()}
+        return by_kind | {"features": features, "downloads": downloaded}
 
     before = sizes()
     if not dry_run:

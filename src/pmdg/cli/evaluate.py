@@ -121,13 +121,10 @@ def _print_domains(scores: dict[str, "Score"]) -> None:
 
 
 def _print_shifts(model: "Model", run: Run, as_json: bool) -> None:
-    from pmdg.evaluation.robustness import measure_robustness
-    from pmdg.evaluation.scoring import own_splits
-    from pmdg.runtime.launch import joined_ranks
+    from pmdg.training.robustness import robustness_of_run
 
-    with joined_ranks(model.device) as ranks:
-        robustness = measure_robustness(model, own_splits(model, run).validation.values(), ranks)
-    if not ranks.is_first:
+    robustness = robustness_of_run(model, run)
+    if os.environ.get("RANK", "0") != "0":
         return
     if as_json:
         print(json.dumps(robustness, indent=2))

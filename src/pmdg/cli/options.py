@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from dataclasses import Field, fields
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from cyclopts import Group, Parameter
 from docstring_parser import parse_from_object
 
 from pmdg.config import Config
-from pmdg.recipes import configure, settle
+from pmdg.recipes import make_request
+from pmdg.recipes.request import Situation
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -32,7 +32,7 @@ def config_options(
     only: Collection[str] = (),
     recipe: str | None = None,
 ) -> Callable[[Command], Command]:
-    """Replaces a command's `**options`. It receives only what was typed, as text that `configure` converts.
+    """Replaces a command's `**options`. It receives only what was typed, as text that a request converts.
 
     Options named in `several` take a list of values. The help shows the defaults of `recipe`.
     """
@@ -41,20 +41,20 @@ def config_options(
         signature = inspect.signature(command)
         parameters = [own for own in signature.parameters.values() if own.kind is not own.VAR_KEYWORD]
         descriptions = {field.arg_name: field.description for field in parse_from_object(Config).params}
-        group, defaults = _GROUP_STARTS["data"], settle(configure(recipe), ["pretrained"])
-        for field in fields(Config):
-            group = _GROUP_STARTS.get(field.name, group)
-            wanted = field.name in only if only else field.name not in (*without, "when")
-            if wanted and field.name not in signature.parameters:
+        group, defaults = _GROUP_STARTS["data"], make_request(recipe).config(Situation())
+        for name, hint in get_type_hints(Config).items():
+            group = _GROUP_STARTS.get(name, group)
+            wanted = name in only if only else name not in (*without, "format")
+            if wanted and name not in signature.parameters:
                 annotation = _annotation(
-                    field,
-                    descriptions[field.name] or "",
-                    getattr(defaults, field.name),
+                    hint,
+                    descriptions[name] or "",
+                    getattr(defaults, name),
                     group,
-                    field.name in several,
+                    name in several,
                 )
                 kind = inspect.Parameter.KEYWORD_ONLY
-                parameters.append(inspect.Parameter(field.name, kind, default=None, annotation=annotation))
+                parameters.append(inspect.Parameter(name, kind, default=None, annotation=annotation))
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
@@ -62,20 +62,19 @@ def config_options(
     return decorate
 
 
-def _annotation(field: Field[Any], description: str, default: Any, group: Group, several: bool) -> Any:
-    origin = get_origin(field.type)
+def _annotation(hint: Any, description: str, default: Any, group: Group, several: bool) -> Any:
+    origin = get_origin(hint)
     if origin is Literal:
-        description += f" One of {', '.join(get_args(field.type))}."
+        description += f" One of {', '.join(str(choice).lower() for choice in get_args(hint))}."
     if default not in (None, "", (), {}, False):
         description += f" Default: {default}."
 
     many = several or origin is tuple
-    parsed: Any = bool if field.type is bool else list[str] if many else str
+    parsed: Any = bool if hint is bool else list[str] if many else str
     if origin is dict:
-        nested = get_origin(get_args(field.type)[1]) is dict
-        parsed = dict[str, dict[str, str]] if nested else dict[str, list[str]] if many else dict[str, str]
-    placeholder = next(
-        (text for kind, text in _PLACEHOLDERS.items() if field.type in (kind, kind | None)), "NAME"
-    )
+        nested = get_origin(get_args(hint)[1]) is dict
+        value: Any = list[str] if many else str
+        parsed = dict[str, dict[str, value]] if nested else dict[str, value]
+    placeholder = next((text for kind, text in _PLACEHOLDERS.items() if hint in (kind, kind | None)), "NAME")
     option = Parameter(help=description, group=group, consume_multiple=many, metavar=placeholder)
     return Annotated[parsed | None, option]

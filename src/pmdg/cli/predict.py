@@ -12,7 +12,7 @@ from pmdg.outputs import check_output, writing_output
 from pmdg.progress import progress, say
 
 if TYPE_CHECKING:
-    from pmdg.inference.model import Prediction
+    from pmdg.inference.predictor import Prediction
 
 
 def predict(

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from pmdg.config import AUTO
 from pmdg.errors import PmdgError, match_name
 from pmdg.outputs import check_output, writing_output
-from pmdg.recipes import configure, settle
+from pmdg.recipes import make_request
+from pmdg.recipes.request import Situation
+from pmdg.recipes.robust import CANDIDATES
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
@@ -55,7 +58,7 @@ def preview(
         "image_size": image_size,
         "seed": seed,
     }
-    config = configure(recipe, **{name: value for name, value in given.items() if value is not None})
+    config = make_request(recipe, **given).config(Situation())
     augmentation = match_name(augmentation, ["both", "none", "default"], "augmentation")
 
     from pmdg.transforms.preview import (
@@ -69,10 +72,10 @@ def preview(
     if augmentation != "none" and config.preprocessing not in augmentations:
         augmentations.append(config.preprocessing)
     pictures = choose_pictures(paths, count, config.seed, config.image_size)
-    named = settle(config, ["one_source"]).pseudo_domains if recipe or pseudo_domains else None
+    named = config.pseudo_domains if recipe or pseudo_domains else None
     grid = preview_grid(
         pictures,
-        named or pseudo_domains_at_hand(config.transforms),
+        CANDIDATES if named == AUTO else named or pseudo_domains_at_hand(config.transforms),
         augmentations=augmentations,
         settings=config.transforms,
         size=config.image_size,

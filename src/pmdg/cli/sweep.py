@@ -4,7 +4,6 @@ import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +11,7 @@ from cyclopts import Group, Parameter
 
 from pmdg.cli.options import config_options
 from pmdg.cli.tables import print_table
-from pmdg.config import Config
+from pmdg.config import option_names
 from pmdg.experiments.grid import SINGLE_SETTINGS, make_grid
 
 if TYPE_CHECKING:
@@ -35,9 +34,7 @@ SlurmOptions = Annotated[
 _MOST_LISTED = 5
 
 
-@config_options(
-    several=[field.name for field in fields(Config) if field.name not in SINGLE_SETTINGS], without=["seed"]
-)
+@config_options(several=[name for name in option_names() if name not in SINGLE_SETTINGS], without=["seed"])
 def sweep(
     data: Datasets = None,
     /,

@@ -5,16 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pmdg.cli.options import config_options
-from pmdg.cli.robustness import print_robustness
-from pmdg.cli.tables import print_run_accuracy
-from pmdg.recipes import configure
-
-_SELECTIONS = {
-    "source-validation": "the weights of step {}, the best on source validation",
-    "last": "the weights of the last step, {}",
-    "latest-sound": "the weights of step {}, the latest that are not clearly worse on source validation",
-    "swad": "SWAD's average of the weights, trained to step {}",
-}
+from pmdg.cli.outcome import print_outcome
+from pmdg.recipes import make_request
 
 
 @config_options()
@@ -34,14 +26,10 @@ def train(data: str | None = None, /, *, out: Path, recipe: str | None = None, *
         A name from `pmdg list recipes`, or a TOML file such as a run's config.toml. Options override it.
         Default: robust.
     """
-    config = configure(recipe, data=data, **options)
+    request = make_request(recipe, data=data, **options)
 
-    from pmdg.training.api import train_config
+    from pmdg.training.api import train_request
 
-    run = train_config(config, out)
+    run = train_request(request, out)
     if os.environ.get("RANK", "0") == "0":
-        result = run.result
-        print_run_accuracy(result, result["data"]["images"], result["uses_target_knowledge"])
-        if result["robustness"]:
-            print_robustness(result["robustness"])
-        print(f"{run.model_path} holds {_SELECTIONS[result['selection']].format(result['selected_step'])}.")
+        print_outcome(run)

@@ -26,6 +26,7 @@ from pmdg.settings import convert
 
 DEFAULT_LIMIT_GB = 32
 KINDS = {"decoded": "decoded images", "unpacked": "unpacked archives and Parquet files"}
+FEATURES = "features"
 
 _ENTRY_NAME = re.compile(rf"([0-9a-f]{{16}}-[0-9a-f]{{16}})(?:\{PARTIAL_SUFFIX})?")
 _SEAL_FILE = ".seal"
@@ -141,6 +142,14 @@ def clear() -> None:
     """Removes every entry that no process is using. Files that pmdg did not make here are left alone."""
     for folder in _entries():
         _remove_if_idle(folder)
+    for path in feature_files():
+        with suppress(OSError):  # A job that has it open goes on without it.
+            path.unlink()
+
+
+def feature_files() -> list[Path]:
+    """The databases of cached features, longest unused first."""
+    return sorted(cache_folder(FEATURES).glob("*.sqlite"), key=_last_used)
 
 
 def _entries(*kinds: str) -> list[Path]:

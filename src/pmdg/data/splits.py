@@ -36,6 +36,8 @@ class Splits:
     """Domain names and absolute paths."""
     train: dict[str, ImageSet]
     validation: dict[str, ImageSet]
+    validation_is_given: bool
+    """The data came with its own validation images, or they were named."""
     test: dict[str, ImageSet]
     target_holdout: dict[str, ImageSet]
     """The held-out share of each target that has one."""
@@ -84,6 +86,8 @@ def load_splits(config: Config, listing: Listing | None = None) -> Splits:
         targets=(*targets, *(other.location for other in outside)),
         train=_image_sets(train),
         validation=_image_sets(validation),
+        validation_is_given=given_validation is not None
+        or any(Part.VALIDATION in source_parts(splitter.checked[name]) for name in sources),
         test=_image_sets(test),
         target_holdout=_image_sets(holdout),
         fingerprint=fingerprint([splitter.checked[name] for name in listing.domains]),

@@ -1,6 +1,6 @@
 """A stand-in for target data: the accuracy on shifted copies of the validation images."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -33,10 +33,14 @@ def measure_robustness(
     already_framed = replace(model, framing=Framing(model.framing.size))
     by_set = already_framed.score(sets, "Scoring under shifts", ranks)
     scores = {name: Score.joined(by_set[f"{name}/{sample.name}"] for sample in samples) for name in shifts}
+    return summarise_shifts(scores, model.classes)
 
-    unshifted, pooled = scores.pop("none"), Score.joined(scores[name] for name in SHIFTS)
-    accuracy = {name: score.accuracy for name, score in scores.items()}
-    per_class = pooled.per_class(model.classes)
+
+def summarise_shifts(scores: Mapping[str, Score], classes: Sequence[str]) -> dict[str, Any]:
+    """`scores` has one for each shift, and one for `none`."""
+    unshifted, pooled = scores["none"], Score.joined(scores[name] for name in SHIFTS)
+    accuracy = {name: scores[name].accuracy for name in SHIFTS}
+    per_class = pooled.per_class(classes)
     return {
         "images": unshifted.count,
         "unshifted": unshifted.accuracy,
@@ -45,7 +49,7 @@ def measure_robustness(
         "worst_shift": min(accuracy, key=accuracy.__getitem__),
         "per_class": per_class,
         "worst_class": min(per_class, key=per_class.__getitem__),
-        "confusion": pooled.confusion(model.classes),
+        "confusion": pooled.confusion(classes),
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from pmdg.data import Splits, load_labelled, load_splits
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
 from pmdg.errors import PmdgError
+from pmdg.evaluation.predictions import read_validation
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
 from pmdg.progress import say
@@ -12,20 +13,18 @@ from pmdg.runs import Run
 from pmdg.runtime.ranks import Ranks
 
 
-def is_the_runs_data(splits: Splits, run: Run) -> bool:
-    stored = run.result["data"]
-    return (splits.fingerprint, splits.training_fingerprint) == (
-        stored["fingerprint"],
-        stored["training_fingerprint"],
-    )
-
-
 def score_own_splits(model: Model, run: Run, ranks: Ranks | None = None) -> dict[str, dict[str, Score]]:
     splits = own_splits(model, run)
-    return {
-        "validation": model.score(splits.validation, "Validating", ranks),
-        "test": model.score(splits.test, "Testing", ranks),
-    }
+    if has_seen_validation(run):
+        validation = read_validation(run.predictions_path, model.classes, splits.sources)
+    else:
+        validation = model.score(splits.validation, "Validating", ranks)
+    return {"validation": validation, "test": model.score(splits.test, "Testing", ranks)}
+
+
+def has_seen_validation(run: Run) -> bool:
+    """Whether the final model was fitted to the held-out images too, and so cannot be scored on them."""
+    return run.finished and run.result.get("trained_on_validation", False)
 
 
 def own_splits(model: Model, run: Run) -> Splits:
@@ -34,12 +33,20 @@ def own_splits(model: Model, run: Run) -> Splits:
             "Only a run folder knows its data. Name the labelled data to score: pmdg eval MODEL DATA."
         )
     splits = load_splits(run.config)
-    if splits.classes != model.classes or (run.finished and not is_the_runs_data(splits, run)):
+    if splits.classes != model.classes or (run.finished and not _is_the_runs_data(splits, run)):
         raise PmdgError(
             f"{splits.location} has changed since the run, so its splits are no longer the run's. "
             f"To score it whole: pmdg eval {run.folder} {splits.location}"
         )
     return splits
+
+
+def _is_the_runs_data(splits: Splits, run: Run) -> bool:
+    stored = run.result["data"]
+    return (splits.fingerprint, splits.training_fingerprint) == (
+        stored["fingerprint"],
+        stored["training_fingerprint"],
+    )
 
 
 def score_data(

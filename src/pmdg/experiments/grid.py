@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import reduce
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, Literal
 
-from pmdg.config import SETTINGS_OF_MACHINE, Config
+from pmdg.config import Role, option_names, settings_with
 from pmdg.errors import PmdgError, match_name
 from pmdg.recipes import read_toml
+from pmdg.recipes.merging import merge
 from pmdg.settings import build, convert
 
 MOST_RUNS = 100_000
@@ -19,17 +21,12 @@ DEFAULT_SEEDS = (0, 1, 2)
 Case = dict[str, Any]
 """Settings of `Config` and of the sweep itself. Most can have a list of values."""
 
-# These have one value for a whole case. Every other setting is an axis of the grid.
-SINGLE_SETTINGS = ("target", "transforms", "domain_column", "validation", *SETTINGS_OF_MACHINE)
+# Every other setting is an axis of the grid.
+SINGLE_SETTINGS = tuple(settings_with(Role.SINGLE, Role.MACHINE))
 _SWEEP_SETTINGS = ("recipe", "leave_one_out", "cross_validate")
 _PLURALS = {"seeds": "seed", "sources": "source", "targets": "target", "algorithms": "algorithm"}
 _PLURALS |= {"backbones": "backbone", "hparams_seeds": "hparams_seed"}
-_NAMES = [
-    *(each.name for each in fields(Config) if each.name != "when"),
-    *_SWEEP_SETTINGS,
-    *_PLURALS,
-    "search",
-]
+_NAMES = [*option_names(), *_SWEEP_SETTINGS, *_PLURALS, "search"]
 
 
 @dataclass(frozen=True)
@@ -103,18 +100,7 @@ def overlay(below: Case, above: Case) -> Case:
     if replaces_domains and ("source" in below or below.get("leave_one_out")):
         for name in ("source", "target", "leave_one_out"):  # The targets were chosen for the old sources.
             merged.pop(name, None)
-    if "steps" in above or "epochs" in above:
-        merged.pop("steps", None)
-        merged.pop("epochs", None)
-    merged |= above
-    if "hp" in above:
-        merged["hp"] = below.get("hp", {}) | above["hp"]
-    if "transforms" in above:
-        old = below.get("transforms", {})
-        merged["transforms"] = old | {
-            name: old.get(name, {}) | own for name, own in above["transforms"].items()
-        }
-    return merged
+    return merge(merged, above)
 
 
 def values_of(case: Case, name: str) -> list[Any]:
@@ -123,22 +109,32 @@ def values_of(case: Case, name: str) -> list[Any]:
 
 def combinations(case: Case) -> Iterator[dict[str, Any]]:
     """The options of `pmdg train` for each point of the grid, apart from the data and the domains."""
-    axes, hp = _axes(case), case.get("hp", {})
+    axes = _axes(case)
     single = {name: case[name] for name in SINGLE_SETTINGS if name in case and name != "target"}
     for values in product(*axes.values()):
-        for hp_values in product(*map(_listed, hp.values())):
-            yield (
-                single | dict(zip(axes, values, strict=True)) | {"hp": dict(zip(hp, hp_values, strict=True))}
-            )
+        options: dict[str, Any] = {"hp": {}} | single
+        for (*tables, name), value in zip(axes, values, strict=True):
+            reduce(lambda table, key: table.setdefault(key, {}), tables, options)[name] = value
+        yield options
 
 
 def count_combinations(case: Case) -> int:
-    return prod(len(_listed(values)) for values in (*_axes(case).values(), *case.get("hp", {}).values()))
+    return prod(map(len, _axes(case).values()))
 
 
-def _axes(case: Case) -> dict[str, list[Any]]:
-    others = (*SINGLE_SETTINGS, *_SWEEP_SETTINGS, "data", "source", "hp")
-    return {"seed": list(DEFAULT_SEEDS)} | {name: _listed(case[name]) for name in case if name not in others}
+def _axes(case: Case) -> dict[tuple[str, ...], list[Any]]:
+    """The values of each setting, by its path, such as ("transforms", "IM", "severity")."""
+    others = (*SINGLE_SETTINGS, *_SWEEP_SETTINGS, "data", "source")
+    varied = {"seed": list(DEFAULT_SEEDS)} | {name: case[name] for name in case if name not in others}
+    return {path: _listed(values) for path, values in _leaves(varied)}
+
+
+def _leaves(table: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            yield from (((name, *path), leaf) for path, leaf in _leaves(value))
+        else:
+            yield (name,), value
 
 
 def _canonical(values: Mapping[str, Any], kind: str, more_names: Sequence[str] = ()) -> Case:
@@ -150,7 +146,7 @@ def _canonical(values: Mapping[str, Any], kind: str, more_names: Sequence[str] =
     for name, hint in (("hp", dict[str, Any]), ("transforms", dict[str, dict[str, Any]]), ("recipe", str)):
         if name in case:
             case[name] = convert(case[name], hint, name)
-    for name, value in (*case.items(), *case.get("hp", {}).items()):
+    for (*_, name), value in _leaves(case):
         if value == [] and name != "target":
             raise PmdgError(f"{name} has no values.")
     for name in ("leave_one_out", "cross_validate"):

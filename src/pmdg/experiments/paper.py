@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pmdg.config import Role, settings_with
 from pmdg.data.listing import Listing
 from pmdg.errors import PmdgError, match_name
 from pmdg.experiments.grid import Case, Grid, Launch, overlay, read_grid, values_of
@@ -31,10 +32,7 @@ STUDIES: dict[str, tuple[str, Callable[[Outcomes, str], Exhibit]]] = {
 # These would change what a study compares.
 FIXED_SETTINGS = ("target", "exclude_target_style", "hparams_seed", "leave_one_out", "cross_validate")
 # These leave the protocol as it is, or are checked on their own.
-_HARMLESS_SETTINGS = (
-    *("data", "source", "seed", "algorithm", "pseudo_domains", "backbone", "domain_column"),
-    *("precision", "device", "threads", "tensorboard", "track_targets"),
-)
+_HARMLESS_SETTINGS = (*settings_with(Role.CELL, Role.WITHIN_PROTOCOL, Role.MACHINE), "format")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from pmdg.algorithms import resolve_hparams
-from pmdg.config import SETTINGS_OF_MACHINE, SETTINGS_OF_SPLITS, Config
+from pmdg.config import Config, Role, settings_with
 from pmdg.data import Splits, load_splits
 from pmdg.data.columns import ColumnNames
 from pmdg.data.listing import Listing
@@ -21,14 +21,18 @@ from pmdg.errors import PmdgError, match_name
 from pmdg.experiments.domains import Division, divisions
 from pmdg.experiments.grid import MOST_RUNS, Case, Grid, combinations, count_combinations, overlay, values_of
 from pmdg.files import write_text
-from pmdg.recipes import configure, overridden
+from pmdg.recipes import configure, make_request
+from pmdg.recipes.request import Request
 from pmdg.recipes.target_style import group_targets
 from pmdg.registry import TRANSFORMS
 from pmdg.reports.jobs import Job
 from pmdg.reports.pmdg_runs import hparams_of
 from pmdg.reports.records import Dataset
 from pmdg.settings import build
-from pmdg.training.plan import complete
+from pmdg.training.inputs import check_finished_run, fingerprints
+from pmdg.training.plan import named_or_candidates, resolve
+
+_COLUMNS = ("domain_column", "image_column", "label_column", "group_column")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class PlannedRun:
     """The names under which the result will list the targets."""
     hparams_before_search: dict[str, Any]
     """What the draws of one search share, by which a report knows that they belong together."""
+    fingerprints: dict[str, str]
 
     def job_in(self, out: Path) -> Job:
         """Its folder is named by the data's content, not its path, so that either can move."""
@@ -47,7 +52,7 @@ class PlannedRun:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     grid: Grid
     out: Path
     runs: dict[Job, PlannedRun]
@@ -59,7 +64,7 @@ class Plan:
         run = self.runs[job]
         return {
             "config": run.config.identity(),
-            "machine": {name: getattr(run.config, name) for name in SETTINGS_OF_MACHINE},
+            "machine": {name: getattr(run.config, name) for name in (*settings_with(Role.MACHINE), "format")},
             "data": run.dataset._asdict(),
             "test_sets": run.test_sets,
             "hparams_before_search": run.hparams_before_search,
@@ -86,7 +91,7 @@ class Plan:
         return f"sweeps/{_digest(self._toml)[:8]}.toml"
 
 
-def make_plan(grid: Grid, out: Path, usual_precision: str) -> Plan:
+def make_plan(grid: Grid, out: Path, usual_precision: str) -> SweepPlan:
     """Writes nothing into `out`. `usual_precision` is what `auto` means where the runs will be made."""
     planner = _Planner()
     cases = [_with_recipe(case) for case in grid.cases]
@@ -102,12 +107,15 @@ def make_plan(grid: Grid, out: Path, usual_precision: str) -> Plan:
     # A sweep that was begun on other hardware keeps its precision, instead of starting afresh.
     by_precision = (_by_job(runs, out, precision) for precision in (usual_precision, "bf16", "fp32"))
     by_job = max(by_precision, key=lambda candidate: sum(job.folder.exists() for job in candidate))
+    for job, run in by_job.items():
+        if job.finished:
+            check_finished_run(job, run.fingerprints)
 
     cases = [
         case | {"data": [one.location for one in own]} for case, own in zip(cases, listings, strict=True)
     ]
     distinct = {listing.location: listing for own in listings for listing in own}
-    return Plan(replace(grid, cases=cases), out, by_job, distinct)
+    return SweepPlan(replace(grid, cases=cases), out, by_job, distinct)
 
 
 def _by_job(runs: list[PlannedRun], out: Path, precision: Any) -> dict[Job, PlannedRun]:
@@ -123,7 +131,8 @@ def _by_job(runs: list[PlannedRun], out: Path, precision: Any) -> dict[Job, Plan
 def _with_recipe(case: Case) -> Case:
     """A recipe may name the data and the domains. One that is a file is found again from any folder."""
     recipe = configure(case.get("recipe"))
-    named: Case = {"data": recipe.data, "domain_column": recipe.domain_column, "target": list(recipe.target)}
+    named: Case = {"data": recipe.data, "target": list(recipe.target)}
+    named |= {name: getattr(recipe, name) for name in _COLUMNS}
     named["source"] = [list(recipe.source)] if recipe.source else []
     case = overlay({name: value for name, value in named.items() if value}, case)
     if case.get("recipe", "").lower().endswith(".toml"):
@@ -142,19 +151,21 @@ class _Planner:
     def listings_of(self, case: Case) -> list[Listing]:
         if "data" not in case:
             raise PmdgError("Name the data to sweep over, or a sweep file that does.")
-        columns = ColumnNames(case.get("domain_column"))
+        columns = ColumnNames(
+            **{name.removesuffix("_column"): case[name] for name in _COLUMNS if name in case}
+        )
         return [self._open_listing(str(data), columns) for data in values_of(case, "data")]
 
     def runs_of(self, case: Case, divided: list[Division]) -> Iterator[PlannedRun]:
         for options in combinations(case):
-            base = configure(case.get("recipe"), **options | {"hp": None})
+            base = make_request(case.get("recipe"), **options | {"hp": None})
             for listing, sources, targets in divided:
-                hp = self._own_hparams(base, options["hp"], listing.name)
-                config = overridden(base, data=listing.location, source=sources, target=targets, hp=hp)
+                hp = self._own_hparams(base.config(), options["hp"], listing.name)
+                request = base.with_options(data=listing.location, source=sources, target=targets, hp=hp)
                 if case.get("cross_validate"):
-                    yield from self._cross_validated(config)
+                    yield from self._cross_validated(request.with_options(track_targets=True))
                 else:
-                    yield from self._resolve(config)
+                    yield from self._planned(request)
 
     def check_hparams_were_used(self) -> None:
         for error in filter(None, self._hparam_errors.values()):
@@ -172,46 +183,45 @@ class _Planner:
                 self._hparam_errors.setdefault(spelling, error)
         return own
 
-    def _cross_validated(self, config: Config) -> Iterator[PlannedRun]:
+    def _cross_validated(self, request: Request) -> Iterator[PlannedRun]:
         """The run, and for each of its sources the run that is trained without it."""
+        config = request.config()
         if len(config.source) < 2:
             raise PmdgError("cross_validate needs runs with two or more sources: add --leave-one-out.")
-        runs = list(self._resolve(replace(config, track_targets=True)))
+        runs = list(self._planned(request))
         yield from runs
         # To be reported with the run, they need its pseudo-domains and any targets from outside the dataset.
-        config = overridden(config, track_targets=True, pseudo_domains=runs[0].config.pseudo_domains)
+        request = request.with_options(pseudo_domains=runs[0].config.pseudo_domains)
         outside = [target for target in config.target if target not in runs[0].dataset.domains]
         for left_out in config.source:
             sources = tuple(source for source in config.source if source != left_out)
             targets = (left_out, *outside) if outside else ()
-            yield from self._resolve(replace(config, source=sources, target=targets))
+            yield from self._planned(request.with_options(source=sources, target=targets))
 
-    def _resolve(self, config: Config) -> Iterator[PlannedRun]:
+    def _planned(self, request: Request) -> Iterator[PlannedRun]:
         """One run, or under the † rule one for each group of targets."""
-        resolved, splits = self._complete(config)
-        defaults = self._complete(replace(config, hparams_seed=0))[0] if config.hparams_seed else resolved
-        dataset = Dataset(splits.name, splits.fingerprint, splits.domains)
-        groups = [(resolved, splits)]
-        if resolved.exclude_target_style and resolved.target:
-            by_style = group_targets(resolved.pseudo_domains or "", resolved.target)
-            groups = [self._complete(replace(config, target=targets)) for targets in by_style]
-        for own, own_splits in groups:
-            yield PlannedRun(own, dataset, tuple(own_splits.test), hparams_of(defaults.identity()))
+        if not request.config().exclude_target_style:
+            yield self._one_run(request)
+            return
+        whole = self._one_run(request.with_options(exclude_target_style=False)).config
+        for targets in group_targets(named_or_candidates(whole), whole.target) or [()]:
+            yield self._one_run(request.with_options(target=targets))
 
-    def _complete(self, config: Config) -> tuple[Config, Splits]:
-        key = tuple(getattr(config, name) for name in SETTINGS_OF_SPLITS)
+    def _one_run(self, request: Request) -> PlannedRun:
+        early = request.config()
+        key = (early.seed, *(getattr(early, name) for name in settings_with(Role.SPLIT)))
         if key not in self._splits:
-            self._splits[key] = load_splits(config)
+            self._splits[key] = load_splits(early)
         splits = self._splits[key]
-        # The machine that plans need not be the one that trains.
-        resolved = complete(replace(config, device="cpu", precision="fp32"), splits)
-        resolved = replace(
-            resolved,
-            device=config.device,
-            precision=config.precision,
-            transforms=_transforms_in_use(resolved),
+        plan = resolve(request, splits)
+        defaults = resolve(request.with_options(hparams_seed=0), splits) if early.hparams_seed else plan
+        return PlannedRun(
+            replace(plan.config, transforms=_transforms_in_use(plan.config)),
+            Dataset(splits.name, splits.fingerprint, splits.domains),
+            tuple(splits.test),
+            hparams_of(defaults.config.identity()),
+            fingerprints(plan, splits),
         )
-        return resolved, splits
 
 
 @cache
@@ -228,7 +238,7 @@ def _transforms_in_use(config: Config) -> dict[str, dict[str, Any]]:
         with suppress(TypeError, PmdgError):  # A transform need not have a default for everything.
             defaults = asdict(transform())
         changed = {setting: value for setting, value in values.items() if value != defaults.get(setting)}
-        if changed and name in (config.pseudo_domains or "").split("+"):
+        if changed and name in named_or_candidates(config).split("+"):
             used[name] = changed
     return used
 

@@ -20,7 +20,7 @@ from pmdg.reports.summary import data_frame
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from pmdg.experiments.planning import Plan
+    from pmdg.experiments.planning import SweepPlan
 
 
 def sweep(
@@ -35,7 +35,9 @@ def sweep(
     return data_frame(run_rows(records))
 
 
-def run_grid(grid: Grid, out: Path, *, train: bool = True, write: bool = True) -> tuple["Plan", list[Record]]:
+def run_grid(
+    grid: Grid, out: Path, *, train: bool = True, write: bool = True
+) -> tuple["SweepPlan", list[Record]]:
     """Returns the plan, and its runs as they are afterwards."""
     if out.exists() and not out.is_dir():
         raise PmdgError(f"{out} is a file. A sweep needs a folder.")

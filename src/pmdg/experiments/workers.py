@@ -11,11 +11,10 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
-from pmdg.config import Config
 from pmdg.errors import PmdgError
+from pmdg.recipes.request import Request
 from pmdg.reports.jobs import Job, Status
 from pmdg.runtime.signals import deferred_signals
-from pmdg.settings import build
 
 # A forked run starts with torch imported. Elsewhere fork is missing, or unsafe with the system's libraries.
 CAN_FORK = sys.platform == "linux"
@@ -110,7 +109,7 @@ def _train(job: Job, slot: Slot) -> None:
     # A supervisor that runs a single job, as under Slurm, has no use for torch itself.
     import torch
 
-    from pmdg.training.api import train_config
+    from pmdg.training.api import train_request
 
     plan = job.plan
     settings = plan["config"] | plan["machine"]
@@ -121,4 +120,4 @@ def _train(job: Job, slot: Slot) -> None:
         torch.set_num_threads(min(slot.cores, torch.get_num_threads()))
         if slot.device:  # On a GPU the cores go to preparing images.
             settings["threads"] = settings["threads"] or slot.cores
-    train_config(build(Config, settings, "setting"), job.folder)
+    train_request(Request().with_options(**settings), job.folder)

@@ -9,11 +9,12 @@ from pmdg.inference.scores import Score
 
 CALIBRATION_IMAGES = 1024
 """For each source."""
+_MOST_IMAGES = 4 * CALIBRATION_IMAGES
 _CANDIDATES = torch.logspace(-1.5, 1.5, 121).tolist()
 
 
 def calibrate(validation: Score) -> float:
-    logits, labels = zip(*validation.sample, strict=True)
+    logits, labels = zip(*validation.sample[:: max(len(validation.sample) // _MOST_IMAGES, 1)], strict=True)
     return best_temperature(torch.from_numpy(np.stack(logits)), torch.tensor(labels))
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from PIL import Image
 
-from pmdg.data import UnreadableImage, find_images
-from pmdg.data.objects import as_pixels
+from pmdg.data import UnreadableImage, find_images, read_image
+from pmdg.data.objects import as_file_content, as_pixels
 from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
 from pmdg.progress import say
@@ -57,6 +58,7 @@ class Predictor(ABC):
         ----------
         images
             One or many of: a file, a folder, a Pillow image, an H×W×C array or a C×H×W tensor.
+            Values are whole numbers from 0 to 255, or floats from 0 to 1. Any size will do.
         top_k
             Predictions for each image, the likeliest first.
 
@@ -95,7 +97,7 @@ class Predictor(ABC):
 
     def numbered_batches(self, images: Any) -> Iterator[list[Numbered]]:
         """What `predict` takes, as batches of files and arrays, each with its place among the images."""
-        numbered = enumerate(_files_and_arrays(images))
+        numbered = enumerate(_files_and_arrays(images, self.framing))
         if not self.depends_on_batch:
             return _in_batches(numbered)
         listed = list(numbered)
@@ -120,15 +122,23 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
-def _files_and_arrays(images: Any) -> Iterator[Path | np.ndarray]:
+def _files_and_arrays(images: Any, framing: Framing) -> Iterator[Path | np.ndarray]:
     """Objects are converted at once, because a caller's generator may close or reuse them."""
     if isinstance(images, str | os.PathLike):
         yield from find_images([images], on_skipped=_name_skipped_file)
     elif _holds_several(images):
         for image in images:
-            yield from _files_and_arrays(image)
+            yield from _files_and_arrays(image, framing)
+    elif _is_deep(images):  # It is scaled by the model's range, as its file would be.
+        yield read_image(as_file_content(images), value_range=framing.value_range)
     else:
         yield as_pixels(images)
+
+
+def _is_deep(image: Any) -> bool:
+    if isinstance(image, Image.Image):
+        return image.mode.startswith(("I", "F"))
+    return isinstance(image, np.ndarray) and image.dtype == np.uint16
 
 
 def _holds_several(images: Any) -> bool:

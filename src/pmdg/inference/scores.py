@@ -2,16 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from pmdg.results import are_imbalanced
+
 _CALIBRATION_BINS = 15
-_LARGEST_BALANCED_RATIO = 1.5
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Score:
             np.concatenate([part.margins for part in parts]),
         )
 
+    def at_temperature(self, temperature: float) -> Self:
+        """The same score with other confidences. Its sample must hold every image."""
+        logits = torch.from_numpy(np.stack([logits for logits, _ in self.sample]))
+        return replace(self, confidences=(logits / temperature).softmax(1).amax(1).numpy())
+
     @property
     def count(self) -> int:
         return len(self.labels)
@@ -66,9 +73,7 @@ class Score:
 
     @property
     def is_imbalanced(self) -> bool:
-        """Whether the classes differ so much in size that plain accuracy may mislead."""
-        sizes = np.unique(self.labels, return_counts=True)[1]
-        return bool(sizes.max() > _LARGEST_BALANCED_RATIO * sizes.min())
+        return are_imbalanced(np.unique(self.labels, return_counts=True)[1].tolist())
 
     @property
     def balanced_accuracy(self) -> float:
@@ -117,6 +122,10 @@ class Score:
         size = max(self.labels.max(), self.predictions.max()) + 1
         right = self.labels[self.labels == self.predictions]
         return [np.bincount(each, minlength=size) for each in (right, self.labels, self.predictions)]
+
+
+def accuracies(scores: Mapping[str, Score]) -> dict[str, float]:
+    return {name: score.accuracy for name, score in scores.items()}
 
 
 def measures_by_domain(scores: Mapping[str, Score], classes: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -26,6 +26,8 @@ class Architecture:
     """For timm's constructor."""
     config: dict[str, Any] = field(default_factory=dict)
     """Entries of `CONFIG_KEYS`, in place of those that timm registers under `name`."""
+    text_tower: str = ""
+    """The published model whose text tower shares this network's feature space."""
 
     @property
     def is_factory(self) -> bool:

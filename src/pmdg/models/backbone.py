@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import PatchEmbed
-from timm.models import ResNet
+from timm.models import ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from pmdg.errors import PmdgError
@@ -18,6 +18,7 @@ from pmdg.models.architecture import Architecture, cuts_patches, has_self_attent
 from pmdg.models.batch_norm import live_batch_norms
 from pmdg.models.featurizer import Featurizer, Tap, recorded_outputs
 from pmdg.models.origins import USUAL_IMAGE_SIZE, origin_of
+from pmdg.models.rich_features import features_and_layout, of_unit_size
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class BackboneSpec:
     pretrained: bool = True
     freeze_bn: bool = False
     bfloat16: bool = False
+    rich_features: bool = False
 
 
 class Backbone(Featurizer):
@@ -78,11 +80,11 @@ class Backbone(Featurizer):
     def forward(self, images: Tensor) -> Tensor:
         # Evaluation has batches of many sizes, each of which would be compiled anew.
         network = (
-            self._compiled if self._compiled and self.training and torch.is_grad_enabled() else self.network
+            self._compiled if self._compiled and self.training and torch.is_grad_enabled() else self._run
         )
         try:
             with self.precision():
-                return self._as_features(network(self._normalised(images))).to(images.dtype)
+                return network(self._normalised(images)).to(images.dtype)
         except ValueError as error:
             if len(images) > 1 or not live_batch_norms(self):
                 raise
@@ -100,7 +102,7 @@ class Backbone(Featurizer):
             return self.network.forward_head(maps, pre_logits=True).to(images.dtype)
 
     def compile_for_training(self) -> None:
-        self._compiled = torch.compile(self.network.forward, dynamic=False)
+        self._compiled = torch.compile(self._run, dynamic=False)
 
     def precision(self) -> torch.autocast:
         if not self.spec.bfloat16:
@@ -145,6 +147,13 @@ class Backbone(Featurizer):
         normalised = torch.addcmul(-self.mean / self.std, images, 1 / self.std)
         return normalised.to(dtype, memory_format=self._memory_format)
 
+    def _run(self, normalised: Tensor) -> Tensor:
+        if not self.spec.rich_features:
+            return self._as_features(self.network(normalised))
+        if not isinstance(self.network, VisionTransformer):
+            return of_unit_size(self._as_features(self.network(normalised)))
+        return features_and_layout(self.network, normalised)
+
     def _as_features(self, output: Any) -> Tensor:
         if not isinstance(output, Tensor) or output.ndim not in (2, 4):
             got = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
@@ -157,7 +166,7 @@ class Backbone(Featurizer):
         was_training = self.training
         self.eval()
         blank = self.mean.expand(-1, -1, self.spec.image_size, self.spec.image_size).contiguous()
-        features = self._as_features(self.network(blank))
+        features = self._run(blank)
         self.train(was_training)
         return features
 
@@ -187,6 +196,10 @@ def full_backbone_name(name: str, pretrained: bool) -> str:
 def weights_digest(name: str, pretrained: bool = True) -> str:
     """Changes with local weight files and with a factory's source. It is empty for a published name."""
     return origin_of(name).digest(name, pretrained)
+
+
+def has_text_tower(name: str) -> bool:
+    return bool(origin_of(name).architecture(name).text_tower)
 
 
 def is_transformer(name: str) -> bool:

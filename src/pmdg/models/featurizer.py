@@ -48,6 +48,21 @@ class MakeFeaturizer(Protocol):
     def __call__(self, extra_channels: int = 0) -> Featurizer: ...
 
 
+class PassThrough(Featurizer):
+    """Stands in for a frozen backbone whose features were computed beforehand."""
+
+    def __init__(self, num_features: int, is_transformer: bool) -> None:
+        super().__init__()
+        self.num_features, self.is_transformer = num_features, is_transformer
+
+    @classmethod
+    def in_place_of(cls, backbone: Featurizer) -> MakeFeaturizer:
+        return lambda extra_channels=0: cls(backbone.num_features, backbone.is_transformer)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features
+
+
 @contextmanager
 def recorded_outputs(modules: Sequence[nn.Module]) -> Iterator[list[Tensor]]:
     """Yields a list that receives the outputs of `modules`, in the order in which they run."""

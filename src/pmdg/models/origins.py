@@ -19,6 +19,7 @@ from timm.models._hub import load_model_config_from_hf, load_model_config_from_p
 from torch import Tensor, nn
 
 from pmdg.errors import PmdgError, match_name
+from pmdg.models import siglip
 from pmdg.models.architecture import CONFIG_KEYS, Architecture
 from pmdg.models.factories import FACTORY_NAME, find_factory, import_factory, is_users_code, source_of
 from pmdg.models.model_file import checksum, model_path, read_description, read_model_file, refusing_damage
@@ -194,7 +195,27 @@ class EarlierRun(Origin):
         return path
 
 
-ORIGINS: list[Origin] = [HubRepository(), LocalFolder(), Factory(), EarlierRun(), TimmName()]
+class Siglip(Origin):
+    """An image-text model under its name on Hugging Face."""
+
+    def claims(self, name: str) -> bool:
+        return name.lower() in siglip.RELEASES
+
+    def architecture(self, name: str) -> Architecture:
+        # Drawing 86 million weights only to overwrite them takes seconds.
+        arguments = {"act_layer": "gelu_tanh", "weight_init": "skip"}
+        return Architecture(siglip.RELEASES[name.lower()].architecture, arguments, text_tower=name.lower())
+
+    def pretrained(self, name: str, image_size: int, channels: int, keep_head: bool) -> nn.Module:
+        with explaining_download_errors(name):
+            weights = siglip.image_tower_weights(name.lower())
+        return self.architecture(name).build(image_size, channels, weights=weights)
+
+    def full_name(self, name: str, pretrained: bool) -> str:
+        return name.lower() if pretrained else self.architecture(name).name
+
+
+ORIGINS: list[Origin] = [Siglip(), HubRepository(), LocalFolder(), Factory(), EarlierRun(), TimmName()]
 """The first that claims a name has it."""
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from pmdg.config import Config, Role, settings_with
 from pmdg.reports.methods import Label, Pair, describe
 from pmdg.reports.scores import Comparison, Result, Score
 from pmdg.reports.selection import ORACLE, Gap, Rule
@@ -16,10 +17,12 @@ ERROR_NOTE = (
 )
 _ORACLE_NOTE = "Oracle selection looks at the target. These figures are no estimate for an unseen domain."
 
-# Stated with every result, because published tables differ in them.
-_STATED_SETTINGS = ("backbone", "image_size", "steps", "epochs", "freeze_bn", "max_train_images")
-_STATED_SETTINGS_OF_DOMAINBED = ("resnet18", "resnet50_augmix")
-_STATED_IF_UNUSUAL = {"pretrained": True, "swad": False, "keep": "best", "holdout_fraction": 0.2}
+_STATED_SETTINGS = (
+    *settings_with(Role.STATED),
+    "resnet18",
+    "resnet50_augmix",
+)  # The last two are DomainBed's.
+_STATED_IF_UNUSUAL = {name: getattr(Config, name) for name in settings_with(Role.STATED_IF_SET)}
 
 
 def dataset_titles(comparisons: Iterable[Comparison]) -> dict[Comparison, str]:
@@ -105,7 +108,7 @@ def shared_settings(comparisons: Sequence[Comparison]) -> list[str]:
     first, *others = (result.method.settings for comparison in comparisons for result in comparison.results)
     shared = {name: value for name, value in first.items() if all(o.get(name) == value for o in others)}
     unusual = [name for name, usual in _STATED_IF_UNUSUAL.items() if shared.get(name, usual) != usual]
-    names = (*_STATED_SETTINGS, *_STATED_SETTINGS_OF_DOMAINBED, *unusual)
+    names = (*_STATED_SETTINGS, *unusual)
     return [describe(name, shared[name]) for name in names if name in shared]
 
 

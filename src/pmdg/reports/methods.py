@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from pmdg.config import AUTO, Role, settings_with
 from pmdg.reports import domainbed
 from pmdg.reports.records import Dataset, Record
 
-# Each dataset has its own value for these, so across datasets they do not make another method.
-_SETTINGS_OF_A_DATASET = ("eval_every", "validation", "other_targets")
+_SETTINGS_OF_A_DATASET = (*settings_with(Role.OF_DATASET), "other_targets")
 
 
 class Pair(NamedTuple):
@@ -105,7 +105,7 @@ def _setting_peers(method: Method, name: str) -> Hashable:
     if name in _SETTINGS_OF_A_DATASET:
         return method.dataset
     transform, is_of_transform, _ = name.rpartition(".")
-    if is_of_transform and transform not in method.label.pseudo_domains.rstrip("†").split("+"):
+    if is_of_transform and {transform, AUTO}.isdisjoint(method.label.pseudo_domains.rstrip("†").split("+")):
         return method
     return method.from_domainbed
 

@@ -1,18 +1,19 @@
 """Reads pmdg's run folders."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
+from pmdg.config import AUTO, Role, settings_with
 from pmdg.reports.jobs import Job
 from pmdg.reports.records import Dataset, Evaluation, Record
 
-# These say which cell of a table a run belongs to, or change nothing that it learns.
-_NOT_SETTINGS = {"data", "source", "target", "domain_column", "seed", "hparams_seed", "track_targets"}
-_NOT_SETTINGS |= {"algorithm", "pseudo_domains", "exclude_target_style", "hp", "batch_size", "transforms"}
+# A record has fields of its own for these.
+_OWN_FIELDS = ("algorithm", "pseudo_domains", "exclude_target_style", "hp", "batch_size", "transforms")
+_NOT_SETTINGS = {*settings_with(Role.CELL), *_OWN_FIELDS}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -66,7 +67,9 @@ class PmdgRecord(Record):
         if not self.sweep_file:
             out = str(self.folder.parent)
             return shlex.join(["pmdg", "sweep", data, "--recipe", self._recipe, "--out", out, *options])
-        method = ["--algorithm", self.algorithm, "--pseudo-domains", self.config["pseudo_domains"]]
+        method = ["--algorithm", self.config["algorithm"], "--pseudo-domains", self.config["pseudo_domains"]]
+        if "fine_tune" in self.config:
+            method += ["--fine-tune", str(self.config["fine_tune"]).lower()]
         return self._sweep(*method, *options, data=[data])
 
     def _sweep(self, *options: str, data: Sequence[str] = ()) -> str:
@@ -111,16 +114,23 @@ def hparams_of(config: dict[str, Any]) -> dict[str, Any]:
     return {"batch_size": config["batch_size"]} | config["hp"]
 
 
+def _learner(config: dict[str, Any]) -> str:
+    """A run that may end with the closed-form head does not go by its algorithm's name alone."""
+    names = {True: config["algorithm"], False: "Ridge", AUTO: f"Ridge/{config['algorithm']}"}
+    return str(names[config.get("fine_tune", True)])
+
+
 def _record(
     job: Job,
     config: dict[str, Any],
-    data: dict[str, Any],
+    data: Mapping[str, Any],
     plan: dict[str, Any] | None,
     targets: Iterable[str],
     **outcome: Any,
 ) -> PmdgRecord:
     settings = {name: value for name, value in config.items() if name not in _NOT_SETTINGS}
-    for transform in config["pseudo_domains"].split("+"):
+    is_auto = config["pseudo_domains"] == AUTO
+    for transform in config["transforms"] if is_auto else config["pseudo_domains"].split("+"):
         settings |= {
             f"{transform}.{name}": value for name, value in config["transforms"].get(transform, {}).items()
         }
@@ -137,7 +147,7 @@ def _record(
         targets=tuple(targets),
         seed=config["seed"],
         hparams_seed=config["hparams_seed"],
-        algorithm=config["algorithm"],
+        algorithm=_learner(config),
         pseudo_domains=config["pseudo_domains"] + "†" * config["exclude_target_style"],
         settings=settings,
         hparams=hparams,

@@ -15,7 +15,7 @@ from pmdg.runtime.device import Uploader
 from pmdg.runtime.prefetch import prefetched
 from pmdg.runtime.process import loader_threads
 from pmdg.runtime.ranks import Ranks
-from pmdg.training.sampling import Epochs, Sampler, WithReplacement
+from pmdg.training.sampling import samplers_for
 from pmdg.transforms import PseudoDomains
 
 
@@ -31,13 +31,9 @@ class Loader:
         ranks: Ranks,
     ) -> None:
         assert config.batch_size
-        if config.batch_size % ranks.count:
-            raise PmdgError(
-                f"A batch size of {config.batch_size} cannot be shared by {ranks.count} processes."
-            )
         self.num_domains = len(sources) * len(views)
         self._sources, self._views, self._ranks = sources, views, ranks
-        self._batch_size, self._rows = config.batch_size, ranks.own_rows(config.batch_size)
+        self._batch_size, self._rows = config.batch_size, own_rows(config.batch_size, ranks)
         self._shape = (
             len(sources),
             len(views),
@@ -48,11 +44,7 @@ class Loader:
         )
         self._threads = config.threads or loader_threads(device.type)
         self._uploader = Uploader(device)
-        draws = 1 if config.sampling == "paired" else len(views)
-        self._samplers = [
-            [_sampler(config, images, (source, draw)) for draw in range(draws)]
-            for source, images in enumerate(sources)
-        ]
+        self._samplers = samplers_for(config, sources, len(views))
 
     def batches(self, steps: Iterable[int]) -> Generator[Batch]:
         # Buffers are allocated in this thread, where the allocator reuses those of earlier steps.
@@ -84,7 +76,7 @@ class Loader:
         return Batch.concatenate(batches)
 
 
-def _sampler(config: Config, images: ImageSet, place: tuple[int, int]) -> Sampler:
-    if config.epochs:
-        return Epochs(len(images), config.seed, place)
-    return WithReplacement(images.labels, config.class_balanced, config.seed, place)
+def own_rows(batch_size: int, ranks: Ranks) -> slice:
+    if batch_size % ranks.count:
+        raise PmdgError(f"A batch size of {batch_size} cannot be shared by {ranks.count} processes.")
+    return ranks.own_rows(batch_size)

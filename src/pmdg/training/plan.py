@@ -1,99 +1,169 @@
-"""Fills in the settings that depend on the data, the algorithm or the machine."""
+"""Resolves a request, for given data, into everything that a run will do."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from math import ceil, sqrt
 from typing import Any
 
-from pmdg.algorithms import resolve_hparams, with_warm_ups_scaled
-from pmdg.config import Config
+from pmdg.algorithms import Objective
+from pmdg.algorithms.build import load_method, resolve_hparams, warm_up_names
+from pmdg.config import AUTO, Config
 from pmdg.data import Splits
-from pmdg.models.backbone import full_backbone_name, is_transformer
-from pmdg.recipes import settle
+from pmdg.errors import PmdgError, spelling
+from pmdg.inference.framing import Framing
+from pmdg.models.backbone import BackboneSpec, full_backbone_name, has_text_tower, is_transformer
+from pmdg.recipes.request import Request, Situation
+from pmdg.recipes.robust import CANDIDATES
 from pmdg.recipes.target_style import without_target_style
-from pmdg.runtime.device import choose_device, uses_bfloat16
+from pmdg.registry import transform_names
 
-_DEFAULT_STEPS = 5001
+_DOMAINBED_STEPS = 5001
 # At effort 1, a source is drawn from this many times √(images × classes): a pretrained network needs
 # several passes over a small dataset, and only part of one over a large one.
 _DRAWS_PER_EFFORT, _LEAST_STEPS_PER_EFFORT = 10, 40
-_PROBE_DRAWS, _PROBE_DRAWS_PER_CLASS = 320, 16
 
 
-def complete(config: Config, splits: Splits) -> Config:
-    """`config` with nothing left to decide, as `config.toml` records it."""
-    config = replace(config, backbone=full_backbone_name(config.backbone, config.pretrained))
-    config = settle(config, _conditions(config, splits))
-    follows_data = config.epochs or config.effort
-    given = config.hp | ({"batch_size": config.batch_size} if config.batch_size else {})
-    hparams = resolve_hparams(
-        config.algorithm,
-        given,
-        dataset=splits.name,
-        hparams_seed=config.hparams_seed,
-        trial_seed=config.seed,
-        swad=config.swad,
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Only what is `auto` is left open, for the stages to decide from the source's features."""
+
+    config: Config
+    """As `config.toml` records it. What follows the source's size is left unset there and is resolved
+    below, so that reports group the runs from different sources as one method."""
+    pseudo_domains: tuple[str, ...]
+    """After the † rule. Under `auto`, the candidates."""
+    steps: int
+    batch_size: int
+    eval_every: int
+    hparams: Mapping[str, Any]
+    backbone: BackboneSpec
+    framing: Framing
+
+    @property
+    def chooses_pseudo_domains(self) -> bool:
+        return self.config.pseudo_domains == AUTO
+
+
+def resolve(request: Request, splits: Splits) -> Plan:
+    """Refuses settings that cannot work together."""
+    early = request.config()
+    name = full_backbone_name(early.backbone, early.pretrained)
+    situation = Situation(
+        one_source=len(splits.sources) == 1,
+        pretrained=early.pretrained,
+        transformer=early.pretrained and is_transformer(name),
+        image_text=early.pretrained and has_text_tower(name),
+        frozen=early.freeze_backbone,
+        wants_steps=request.wants_steps,
     )
+    config = request.config(situation)
+    _check(config, splits)
+
+    given = _named_hparams(request.given(situation))
+    hparams = _hparams(config, given, splits.name)
     batch_size = hparams.pop("batch_size")
-    return replace(
+    steps = _steps(config, splits, batch_size)
+    # A default warm-up is meant for DomainBed's length, and under an effort keeps its share of the run.
+    # Format 1 recorded every warm-up before this scaling.
+    scaled = {
+        name: ceil(hparams[name] * (steps / _DOMAINBED_STEPS))
+        for name in warm_up_names(config.algorithm)
+        if config.effort and (config.format == 1 or spelling(name) not in given)
+    }
+    follows_data = config.epochs or config.effort
+    config = replace(
         config,
         data=splits.location,
-        source=tuple(splits.sources),
-        target=tuple(splits.targets),
-        hp=hparams,
-        pseudo_domains=config.pseudo_domains or ("Org+IM+IM" if len(splits.sources) == 1 else "Org"),
+        source=splits.sources,
+        target=splits.targets,
+        backbone=name,
+        hp={name: value for name, value in hparams.items() if config.format == 1 or name not in scaled},
+        pseudo_domains=config.pseudo_domains or ("Org+IM+IM" if situation.one_source else "Org"),
         batch_size=batch_size,
-        # What differs between sources stays open, because a report must see their runs as one method.
-        steps=None if follows_data else config.steps or _DEFAULT_STEPS,
+        steps=None if follows_data else steps,
         eval_every=config.eval_every or (None if follows_data else splits.eval_every),
-        precision="bf16" if uses_bfloat16(config.precision, choose_device(config.device)) else "fp32",
+    )
+    pseudo_domains = named_or_candidates(config)
+    if config.exclude_target_style:
+        pseudo_domains = without_target_style(pseudo_domains, config.target)
+    return Plan(
+        config=config,
+        pseudo_domains=tuple(transform_names(pseudo_domains)),
+        steps=steps,
+        batch_size=batch_size,
+        eval_every=config.eval_every or _eval_every(config, splits, steps, batch_size),
+        hparams=hparams | scaled,
+        backbone=BackboneSpec(
+            name,
+            config.image_size,
+            config.pretrained,
+            config.freeze_bn,
+            config.precision == "bf16",
+            rich_features=config.rich_features,
+        ),
+        framing=Framing.for_training(config.preprocessing, config.image_size, splits.value_range),
     )
 
 
-def total_steps(config: Config, splits: Splits) -> int:
-    assert config.batch_size
+def named_or_candidates(config: Config) -> str:
+    assert config.pseudo_domains
+    return CANDIDATES if config.pseudo_domains == AUTO else config.pseudo_domains
+
+
+def _check(config: Config, splits: Splits) -> None:
+    method = load_method(config.algorithm)
+    if config.compile and not issubclass(method, Objective):
+        raise PmdgError(f"--compile is for the algorithms that are only a loss, unlike {config.algorithm}.")
+    if config.freeze_backbone and method.needs_images:
+        raise PmdgError(f"{method.needs_images}, so it cannot train with --freeze-backbone.")
+    if config.fine_tune is not True and not config.linear_probe:
+        raise PmdgError("Without --linear-probe there is no head but a trained one: give --fine-tune true.")
+    if config.descriptions and not (config.class_names and has_text_tower(config.backbone)):
+        raise PmdgError("Descriptions need --class-names and an image-text backbone, as the default has.")
+
+
+def _named_hparams(settings: Mapping[str, Any]) -> dict[str, Any]:
+    batch_size = {"batch_size": settings["batch_size"]} if settings.get("batch_size") else {}
+    return {spelling(name): value for name, value in (settings.get("hp", {}) | batch_size).items()}
+
+
+def _hparams(config: Config, given: Mapping[str, Any], dataset: str) -> dict[str, Any]:
+    """A random search keeps what the user has `given`, and is centred on a built-in recipe's values."""
+
+    def resolved(values: Mapping[str, Any], hparams_seed: int) -> dict[str, Any]:
+        return resolve_hparams(
+            config.algorithm,
+            values,
+            dataset=dataset,
+            hparams_seed=hparams_seed,
+            trial_seed=config.seed,
+            swad=config.swad,
+        )
+
+    fixed = config.hp | ({"batch_size": config.batch_size} if config.batch_size else {})
+    hparams = resolved(fixed, config.hparams_seed)
+    if config.hparams_seed:
+        drawn, default = resolved({}, config.hparams_seed), resolved({}, 0)
+        for name in (name for name in fixed if spelling(name) not in given):
+            centred = drawn[name] * hparams[name] / default[name] if default[name] else drawn[name]
+            hparams[name] = ceil(centred) if isinstance(default[name], int) else centred
+    return hparams
+
+
+def _steps(config: Config, splits: Splits, batch_size: int) -> int:
     if config.effort:
         draws = _DRAWS_PER_EFFORT * sqrt(_epoch_images(splits) * len(splits.classes))
-        return ceil(config.effort * max(draws / config.batch_size, _LEAST_STEPS_PER_EFFORT))
-    return config.steps or ceil((config.epochs or 0) * _epoch_images(splits) / config.batch_size)
+        return ceil(config.effort * max(draws / batch_size, _LEAST_STEPS_PER_EFFORT))
+    if config.epochs:
+        return ceil(config.epochs * _epoch_images(splits) / batch_size)
+    return config.steps or _DOMAINBED_STEPS
 
 
-def steps_between_evaluations(config: Config, splits: Splits) -> int:
-    assert config.batch_size
-    if config.effort and not config.eval_every:
-        tenth = ceil(total_steps(config, splits) / 10)
-        needs_many = config.keep == "best" or config.swad
-        return tenth if needs_many else max(tenth, splits.eval_every)
-    return config.eval_every or ceil(_epoch_images(splits) / config.batch_size)
-
-
-def probe_steps(config: Config, splits: Splits) -> int:
-    """The batches to which the linear probe is fitted."""
-    assert config.batch_size
-    wanted = max(_PROBE_DRAWS, _PROBE_DRAWS_PER_CLASS * len(splits.classes))
-    return ceil(min(wanted, 3 * _epoch_images(splits)) / config.batch_size)
-
-
-def trained_hparams(config: Config, splits: Splits) -> dict[str, Any]:
-    """A warm-up is meant for DomainBed's length. Under `effort` it keeps its share of the run."""
-    hparams = config.hp | {"batch_size": config.batch_size}
-    if not config.effort:
-        return hparams
-    return with_warm_ups_scaled(config.algorithm, hparams, total_steps(config, splits) / _DEFAULT_STEPS)
-
-
-def trained_pseudo_domains(config: Config) -> str:
-    assert config.pseudo_domains
-    if config.exclude_target_style:
-        return without_target_style(config.pseudo_domains, config.target)
-    return config.pseudo_domains
-
-
-def _conditions(config: Config, splits: Splits) -> list[str]:
-    holding = ["one_source"] if len(splits.sources) == 1 else []
-    if config.pretrained and config.when:
-        family = "transformer" if is_transformer(config.backbone) else "convnet"
-        holding += ["pretrained", f"pretrained_{family}"]
-    return holding
+def _eval_every(config: Config, splits: Splits, steps: int, batch_size: int) -> int:
+    if config.epochs:
+        return ceil(_epoch_images(splits) / batch_size)
+    tenth = ceil(steps / 10)
+    return tenth if config.keep == "best" or config.swad else max(tenth, splits.eval_every)
 
 
 def _epoch_images(splits: Splits) -> int:

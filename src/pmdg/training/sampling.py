@@ -1,10 +1,13 @@
 """Which images a step trains on. The answer depends on the step alone, so a resumed run sees the same."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 
+from pmdg.config import Config
+from pmdg.data import ImageSet
 from pmdg.runtime.random import stream
 
 
@@ -37,3 +40,17 @@ class Epochs:
         return np.concatenate(
             [self._shuffle(epoch)[positions[epochs == epoch]] for epoch in np.unique(epochs).tolist()]
         )
+
+
+def samplers_for(config: Config, sources: Sequence[ImageSet], pseudo_domains: int) -> list[list[Sampler]]:
+    """For each source, one sampler that its pseudo-domains share, or one for each."""
+
+    def sampler(images: ImageSet, place: tuple[int, int]) -> Sampler:
+        if config.epochs:
+            return Epochs(len(images), config.seed, place)
+        return WithReplacement(images.labels, config.class_balanced, config.seed, place)
+
+    draws = 1 if config.sampling == "paired" else pseudo_domains
+    return [
+        [sampler(images, (source, draw)) for draw in range(draws)] for source, images in enumerate(sources)
+    ]

@@ -6,8 +6,9 @@ from typing import Any
 from torch import Tensor
 
 from pmdg.algorithms.swad import Swad
-from pmdg.config import Config
 from pmdg.models.classifier import Classifier
+from pmdg.results import is_near_chance
+from pmdg.training.plan import Plan
 
 TrainingImages = Callable[[int], Iterable[Tensor]]
 
@@ -72,13 +73,18 @@ class KeepLatestSound(KeepBest):
 
     name = "latest-sound"
 
-    def __init__(self, classifier: Classifier, validation_images: int) -> None:
+    def __init__(self, classifier: Classifier, validation_images: int, num_classes: int) -> None:
         super().__init__(classifier)
         # The second term is at least two standard errors of an accuracy.
         self._tolerance = 0.05 + validation_images**-0.5
+        self._images, self._classes = validation_images, num_classes
 
     def accepts(self, accuracy: float) -> bool:
-        return accuracy >= self.accuracy - self._tolerance
+        tolerance = self._tolerance
+        # On a few images that reaches down to chance, so most of a real lead over chance must stay as well.
+        if not is_near_chance(self.accuracy, self._classes, self._images):
+            tolerance = min(tolerance, (self.accuracy - 1 / self._classes) / 4)
+        return accuracy >= self.accuracy - tolerance
 
 
 class KeepSwadAverage(KeepLast):
@@ -105,9 +111,12 @@ class KeepSwadAverage(KeepLast):
         self.swad.load_training_state(state["swad"])
 
 
-def choose_selection(config: Config, classifier: Classifier, validation_images: int) -> KeepLast:
+def choose_selection(
+    plan: Plan, classifier: Classifier, validation_images: int, num_classes: int
+) -> KeepLast:
+    config = plan.config
     if config.swad:
         return KeepSwadAverage(classifier, config.hp)
     if config.keep == "sound":
-        return KeepLatestSound(classifier, validation_images)
+        return KeepLatestSound(classifier, validation_images, num_classes)
     return KeepBest(classifier) if config.keep == "best" else KeepLast(classifier)

@@ -70,7 +70,9 @@ def choose_pictures(paths: Sequence[Path], count: int, seed: int, size: int) -> 
         if path.is_dir():
             pictures += _sample(path, count, stream(seed, "preview", number), stored_side(size))
         else:
-            pictures += [read_image(file, stored_side(size)) for file in find_images([path])]
+            pictures += [
+                read_image(file, stored_side(size), value_range="per image") for file in find_images([path])
+            ]
     return pictures
 
 
@@ -79,7 +81,7 @@ def _sample(folder: Path, count: int, rng: np.random.Generator, short_side: int)
     pictures = []
     for index in rng.permutation(len(files)):
         try:
-            pictures.append(read_image(files[index], short_side))
+            pictures.append(read_image(files[index], short_side, value_range="per image"))
         except UnreadableImage as error:
             say(str(error))
         if len(pictures) == count:

@@ -1,0 +1,71 @@
+"""The stage that decides whatever is `auto`: the pseudo-domains, the flip and the hue jitter."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pmdg.config import AUTO
+from pmdg.features.choice import FLIP, HUE, Advice, judge
+from pmdg.features.examples import Examples, embed_rows, images_per_view, sample_rows
+from pmdg.features.head import cross_validation_folds
+from pmdg.progress import say
+from pmdg.registry import TRANSFORMS
+from pmdg.runs import Run
+from pmdg.training.views import Domains, augmentation_views, cached_views
+from pmdg.training.work import Work
+
+TRANSFORMS_FOR_STEPS = 2
+_IMAGES, _IMAGES_PER_CLASS = 512, 4
+_STEP_TITLES = {FLIP: "mirroring", HUE: "changes of hue"}
+
+
+def choose_domains(work: Work, run: Run) -> None:
+    config, allowed = work.plan.config, work.domains
+    in_question = Domains(
+        allowed.transforms if work.plan.chooses_pseudo_domains else (),
+        allowed.flip and config.flip == AUTO,
+        allowed.hue_jitter and config.hue_jitter == AUTO,
+    )
+    if not any(vars(in_question).values()):
+        return
+    work.advice = advice = assess(work, in_question)
+    work.domains = Domains(
+        tuple(advice.pseudo_domains.split("+")) if in_question.transforms else allowed.transforms,
+        advice.keeps(FLIP) if in_question.flip else allowed.flip,
+        advice.keeps(HUE) if in_question.hue_jitter else allowed.hue_jitter,
+    )
+    for reason in dict.fromkeys(filter(None, (each.dropped_because for each in advice.candidates))):
+        names = [title_of(each.name) for each in advice.candidates if each.dropped_because == reason]
+        say(f"Not training with {', '.join(names)}: {reason}.")
+
+
+def assess(work: Work, candidates: Domains) -> Advice:
+    pool, config = work.pool, work.plan.config
+    views = sample_views(work, candidates)
+    context = sample_rows(pool, _IMAGES, "source", _IMAGES_PER_CLASS)
+    rows = np.unique(np.concatenate([context, *(view.rows for view in views.values())]))
+    source = embed_rows(work.extractor, pool, rows)
+    folds = cross_validation_folds(pool.labels, pool.groups, config.seed)
+    advice = judge(source, views, pool.labels, folds, work.splits.classes)
+    trains_backbone = config.fine_tune is True and not config.freeze_backbone
+    return replace(advice, most_transforms=TRANSFORMS_FOR_STEPS if trains_backbone else None)
+
+
+def sample_views(work: Work, domains: Domains) -> dict[str, Examples]:
+    """A sample of the pool in each pseudo-domain but Org, and under the flip and the hue jitter."""
+    pool, plan = work.pool, work.plan
+    names = tuple(name for name in domains.transforms if name != "Org")
+    samples = {}
+    for place, view in enumerate(cached_views(Domains(names, False, False), plan, work.splits)):
+        name = names[place] + "′" * names[:place].count(names[place])
+        rows = sample_rows(pool, images_per_view(len(pool)), name)
+        samples[name] = embed_rows(work.extractor, pool, rows, view, f"Trying {title_of(names[place])}")
+    for name, view in augmentation_views(domains, plan).items():
+        # They add little to the head, but each class must be judged.
+        rows = sample_rows(pool, images_per_view(len(pool)) // 2, name, _IMAGES_PER_CLASS)
+        samples[name] = embed_rows(work.extractor, pool, rows, view, f"Trying {title_of(name)}")
+    return samples
+
+
+def title_of(name: str) -> str:
+    return _STEP_TITLES.get(name) or getattr(TRANSFORMS.load(name), "title", "") or name
