@@ -41,6 +41,8 @@ class Role(Enum):
     """Reports state it unless it has its default."""
     WITHIN_PROTOCOL = auto()
     """Changing it does not leave the paper's protocol."""
+    NO_OPTION = auto()
+    """Only pmdg itself sets it."""
     SINCE_FORMAT_2 = auto()
     """At its default it is left out of a run's identity, so that older runs keep theirs."""
 
@@ -167,9 +169,13 @@ class Config:
     """Threads that prepare images. The result does not depend on it."""
     tensorboard: Annotated[bool, Role.MACHINE] = False
     """Also write TensorBoard logs into the run folder."""
+    page: Annotated[bool, Role.MACHINE] = True
+    """Write report.html, which holds some of your pictures. A sweep does so only if asked."""
 
-    format: Annotated[int, Role.EARLY, Range(1, FORMAT)] = FORMAT
-    """The format of the run whose config.toml these settings come from. It is no option."""
+    derived: Annotated[str | None, Role.EARLY, Role.NO_OPTION, Role.STATED_IF_SET] = None
+    """How a run that was adapted or distilled came from another."""
+    format: Annotated[int, Role.EARLY, Role.NO_OPTION, Range(1, FORMAT)] = FORMAT
+    """The format of the run whose config.toml these settings come from."""
 
     def __post_init__(self) -> None:
         for name, marks in _marks().items():
@@ -195,7 +201,7 @@ class Config:
 
 
 def option_names() -> list[str]:
-    return [name for name in _marks() if name != "format"]
+    return [name for name in _marks() if name not in settings_with(Role.NO_OPTION)]
 
 
 def settings_with(*roles: Role) -> list[str]:

@@ -106,3 +106,5 @@ class TrainOptions(TypedDict, total=False):
     """Threads that prepare images. The result does not depend on it."""
     tensorboard: bool
     """Also write TensorBoard logs into the run folder."""
+    page: bool
+    """Write report.html, which holds some of your pictures. A sweep does so only if asked."""

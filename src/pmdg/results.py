@@ -47,6 +47,9 @@ class Result(TypedDict):
     candidates: NotRequired[list[dict[str, Any]]]
     class_names: NotRequired[dict[str, Any] | None]
     fingerprints: NotRequired[dict[str, str]]
+    saw_target: NotRequired[str]
+    adaptation: NotRequired[dict[str, Any]]
+    distillation: NotRequired[dict[str, Any]]
 
 
 def are_imbalanced(class_sizes: Collection[int]) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_t
 from cyclopts import Group, Parameter
 from docstring_parser import parse_from_object
 
-from pmdg.config import Config
+from pmdg.config import Config, option_names
 from pmdg.recipes import make_request
 from pmdg.recipes.request import Situation
 
@@ -44,7 +44,7 @@ def config_options(
         group, defaults = _GROUP_STARTS["data"], make_request(recipe).config(Situation())
         for name, hint in get_type_hints(Config).items():
             group = _GROUP_STARTS.get(name, group)
-            wanted = name in only if only else name not in (*without, "format")
+            wanted = name in only if only else name in option_names() and name not in without
             if wanted and name not in signature.parameters:
                 annotation = _annotation(
                     hint,

@@ -158,7 +158,7 @@ class _Planner:
 
     def runs_of(self, case: Case, divided: list[Division]) -> Iterator[PlannedRun]:
         for options in combinations(case):
-            base = make_request(case.get("recipe"), **options | {"hp": None})
+            base = make_request(case.get("recipe"), **{"page": False} | options | {"hp": None})
             for listing, sources, targets in divided:
                 hp = self._own_hparams(base.config(), options["hp"], listing.name)
                 request = base.with_options(data=listing.location, source=sources, target=targets, hp=hp)

@@ -69,6 +69,10 @@ def train_request(
 ) -> Run:
     run = Run(Path(out))
     run.check_usable()
+    if derived := request.config().derived:
+        raise PmdgError(
+            f"These are the settings of a run that was {derived}. Repeat the command that made it."
+        )
     if request.config().precision == "auto" and run.config_path.exists():
         request = request.with_options(precision=run.config.precision)  # Also on other hardware.
     with planned_work(request, data) as work:
