@@ -29,8 +29,11 @@ class Loader:
         views: PseudoDomains,
         device: torch.device,
         ranks: Ranks,
+        labels: Sequence[np.ndarray] | None = None,
     ) -> None:
+        """The batches carry each source's `labels`, if given. Its own still decide which images are drawn."""
         assert config.batch_size
+        self._labels = labels or [images.labels for images in sources]
         self.num_domains = len(sources) * len(views)
         self._sources, self._views, self._ranks = sources, views, ranks
         self._batch_size, self._rows = config.batch_size, own_rows(config.batch_size, ranks)
@@ -58,7 +61,7 @@ class Loader:
         labels = np.empty(self._shape[:3], np.int64)
         for source, (images, samplers) in enumerate(zip(self._sources, self._samplers, strict=True)):
             drawn = np.stack([sampler(step, self._batch_size)[self._rows] for sampler in samplers])
-            labels[source] = images.labels[drawn]
+            labels[source] = self._labels[source][drawn]
             self._views.image_stage(
                 [[images[index] for index in indices] for indices in drawn.tolist()],
                 pixels.numpy()[source],

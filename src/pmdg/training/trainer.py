@@ -27,6 +27,7 @@ from pmdg.training.losses import LossMeans
 from pmdg.training.selection import choose_selection
 from pmdg.training.views import build_views, cached_views
 from pmdg.training.work import Work
+from pmdg.transforms import PseudoDomains
 
 
 class Trainer:
@@ -42,16 +43,15 @@ class Trainer:
         if config.sync_bn and device.type != "cuda":
             raise PmdgError("sync_bn needs CUDA GPUs. Elsewhere, --freeze-bn makes the processes agree.")
         self._work, self.config, self.splits, self.device, self.ranks = work, config, splits, device, ranks
-        self.total_steps, sources = plan.steps, list(splits.train.values())
+        self.total_steps = plan.steps
         self.loader: Loader | FeatureLoader
         make_featurizer: MakeFeaturizer
         if config.freeze_backbone:
-            self.loader = FeatureLoader(
-                plan, sources, cached_views(work.domains, plan, splits), work.extractor
-            )
+            sources, views = list(splits.train.values()), cached_views(work.domains, plan, splits)
+            self.loader = FeatureLoader(plan, sources, views, work.extractor)
             make_featurizer = PassThrough.in_place_of(work.extractor.backbone)
         else:
-            self.loader = Loader(config, sources, build_views(work.domains, config, splits), device, ranks)
+            self.loader = self.make_loader(build_views(work.domains, config, splits))
             make_featurizer = self._make_backbone
 
         optimization = Optimization(
@@ -83,13 +83,20 @@ class Trainer:
         self.losses = LossMeans()
         self.records: list[dict[str, Any]] = []
 
+    def make_loader(self, views: PseudoDomains) -> Loader:
+        """With `minibatch`, what a subclass overrides to learn from other images or labels."""
+        return Loader(self.config, list(self.splits.train.values()), views, self.device, self.ranks)
+
+    def minibatch(self, batch: Batch) -> Minibatch:
+        return Minibatch.from_batch(batch, len(self.splits.classes))
+
     @property
     def remaining_steps(self) -> range:
         return range(self.updates, 0 if self.selection.ends_training else self.total_steps)
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
         """Returns the values that the algorithm logs."""
-        losses = self.algorithm.update(Minibatch.from_batch(batch, len(self.splits.classes)))
+        losses = self.algorithm.update(self.minibatch(batch))
         self.losses.add(losses)
         self.selection.after_update()
         self.updates += 1

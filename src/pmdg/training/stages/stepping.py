@@ -1,5 +1,6 @@
 """The stage that trains by steps: Algorithm 1 of the paper."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import sqrt
 
@@ -21,7 +22,7 @@ from pmdg.training.work import Trained, Work
 _LEAD_THAT_NEEDS_NO_TUNING, _LEAST_IMAGES_PER_CLASS = 0.5, 20
 
 
-def train_by_steps(work: Work, run: Run) -> None:
+def train_by_steps(work: Work, run: Run, make_trainer: Callable[[Work], Trainer] = Trainer) -> None:
     is_trial = work.plan.config.fine_tune == AUTO
     chosen = work.domains
     if is_trial:
@@ -32,7 +33,7 @@ def train_by_steps(work: Work, run: Run) -> None:
             fewer = replace(work.advice, most_transforms=TRANSFORMS_FOR_STEPS).pseudo_domains
             work.domains = replace(chosen, transforms=tuple(fewer.split("+")))
 
-    tuned = _train(work, run)
+    tuned = _train(work, run, make_trainer)
     if is_trial and not _beats_head(work, tuned):
         say("Fine-tuning did not clearly beat the frozen backbone, which is kept.")
         work.domains = chosen
@@ -40,11 +41,11 @@ def train_by_steps(work: Work, run: Run) -> None:
         work.trained = tuned
 
 
-def _train(work: Work, run: Run) -> Trained:
+def _train(work: Work, run: Run, make_trainer: Callable[[Work], Trainer]) -> Trained:
     state = read_checkpoint(run.checkpoint_path) if run.checkpoint_path.exists() else None
     if state and "domains" in state:  # Other hardware could tip a close choice the other way.
         work.domains = Domains(**state["domains"])
-    trainer = Trainer(work)
+    trainer = make_trainer(work)
     _announce(work, trainer)
     loop, fit = Loop(trainer, work, run), None
     if state:

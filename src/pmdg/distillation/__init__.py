@@ -1,0 +1,1 @@
+"""Teaches a small network, the student, what a finished run knows."""

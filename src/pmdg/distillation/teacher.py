@@ -1,0 +1,86 @@
+"""A finished run as a teacher: what it says of images, and which transforms it found to keep the class."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pmdg.config import Config
+from pmdg.data import ImageSet
+from pmdg.errors import PmdgError
+from pmdg.features.choice import FLIP, HUE
+from pmdg.features.extractor import Extractor
+from pmdg.inference.model import Model
+from pmdg.inference.storage import load
+from pmdg.models.backbone import Backbone
+from pmdg.models.classifier import Classifier
+from pmdg.models.model_file import checksum, read_description, read_model_file
+from pmdg.results import Result
+from pmdg.runs import Run
+from pmdg.runtime.ranks import Ranks
+from pmdg.training.views import Domains
+
+
+@dataclass(frozen=True)
+class Teacher:
+    run: Run
+    config: Config
+    result: Result
+    device: str
+    factory: str | None
+    """The `module:factory` that may be imported to build its network."""
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str], device: str, factory: str | None) -> Self:
+        run = Run(Path(folder).expanduser())
+        if not run.config_path.is_file():
+            raise PmdgError(f"{run.folder} is not a run. Give the folder that `pmdg train --out` wrote.")
+        teacher = cls(run, run.config, run.result, device, factory)
+        if not run.model_path.is_file():
+            raise PmdgError(f"The run in {run.folder} has lost its {run.model_path.name}. Train it again.")
+        return teacher
+
+    @cached_property
+    def model(self) -> Model:
+        return load(self.run, backbone=self.factory, device=self.device)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of its weights, classes, preprocessing and temperature."""
+        path = self.run.model_path
+        return str(read_description(path).get("checksum") or checksum(*read_model_file(path)))[:16]
+
+    @property
+    def kept(self) -> Domains:
+        """What it trained on, and the candidates that kept the class but were left out to save time."""
+        candidates = (each for each in self.result.get("candidates", []) if not each["dropped_because"])
+        names = [*self.result["pseudo_domains"].split("+"), *(each["name"] for each in candidates)]
+        # Format 1 made no choice, so its settings say what it trained with.
+        switches = self.result.get("trained") or vars(self.config)
+        return Domains(
+            tuple(name for name in dict.fromkeys(["Org", *names]) if name not in (FLIP, HUE)),
+            switches["flip"] is True,
+            switches["hue_jitter"] is True,
+        )
+
+    @torch.no_grad()
+    def logits(self, images: ImageSet) -> Tensor:
+        """N×C, calibrated. The images must have been read for the teacher's size."""
+        model = self.model
+        if model.depends_on_batch:  # Its answer is not the image's alone, and so cannot be cached.
+            batches = model.logits(model.batches(len(images)), lambda row: model.framing(images[row]))
+            rows, logits = zip(*batches, strict=True)
+            return torch.cat(logits)[np.argsort(np.concatenate(rows))] / model.temperature
+        classifier = cast(Classifier, model.classifier)
+        features = self._extractor.features(images, title=f"Asking the teacher about {images.name}")
+        return classifier.head(classifier.activation(features.to(model.device))).cpu() / model.temperature
+
+    @cached_property
+    def _extractor(self) -> Extractor:
+        model = self.model
+        return Extractor(cast(Backbone, model.classifier.featurizer), model.framing, model.device, Ranks())
