@@ -8,6 +8,7 @@ from pmdg.training.plan import Plan
 from pmdg.training.stages.choosing import choose_domains
 from pmdg.training.stages.finishing import calibrate, score, write_run
 from pmdg.training.stages.fitting import fit_head
+from pmdg.training.stages.reviewing import review
 from pmdg.training.stages.stepping import train_by_steps
 from pmdg.training.work import Work
 
@@ -22,6 +23,7 @@ def stages_of(plan: Plan) -> list[Stage]:
         train_by_steps: config.fine_tune is not False,
         calibrate: True,
         score: True,
+        review: True,
         write_run: True,
     }
     return [stage for stage, is_wanted in wanted.items() if is_wanted]
