@@ -29,12 +29,19 @@ def run_sections(result: Mapping[str, Any]) -> Iterator[Section]:
 
 
 def _table(values: Mapping[str, Any]) -> list[tuple[str, str]]:
-    rows = [
-        (key.replace("_", " ").capitalize(), _text(value))
-        for key, value in values.items()
-        if value is not None
-    ]
-    return [("", ""), *rows]
+    """Without a header."""
+    rows = [("", "")]
+    for key, value in values.items():
+        rows += _rows(key.replace("_", " ").capitalize(), value)
+    return rows
+
+
+def _rows(title: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _rows(f"{title} · {key}", inner)
+    elif value is not None:
+        yield title, _text(value)
 
 
 def _text(value: object) -> str:

@@ -20,7 +20,7 @@ from pmdg.page.mistakes import confident_mistakes, suspected_labels
 from pmdg.page.pictures import LARGE, data_address, picture
 
 _DOMAINS_IN_DETAIL = 6
-# These two are shared among the domains. Each explanation costs about three forward passes.
+# These two are shared among the domains. Each explanation costs little more than a forward pass.
 _PICTURES_IN_MATRICES, _EXPLAINED_MISTAKES = 600, 12
 _GROUPS, _PICTURES_PER_GROUP = 8, 6
 

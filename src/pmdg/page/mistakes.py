@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pmdg.features.suspects import Suspects, held_out_suspects
 from pmdg.inference.model import Model
 from pmdg.inference.predictor import Predictor
-from pmdg.page.attribution import evidence
+from pmdg.page.attribution import Attribution
 from pmdg.page.figures import ScoredDomain
 from pmdg.page.pictures import LARGE, Picture, data_address, highlighted, picture
 
@@ -38,12 +38,13 @@ def confident_mistakes(model: Predictor, domain: ScoredDomain, most_explained: i
     wrong = held_out_suspects(domain.images, domain.score)
     mistakes = suspected_labels(wrong, model.classes, _MISTAKES)
     # An exported model has no gradients, and ARM and MTL would answer differently for an image on its own.
-    if not isinstance(model, Model) or model.depends_on_batch:
+    if not mistakes or not isinstance(model, Model) or model.depends_on_batch:
         return mistakes
+    attribution = Attribution(model)
     for row, mistake in enumerate(mistakes[:most_explained]):
         if mistake.picture.address:
             framed = model.framing(wrong.images[row])
-            heat = evidence(model, framed, wrong.predictions[row], wrong.images.labels[row])
+            heat = attribution.evidence(framed, wrong.predictions[row], wrong.images.labels[row])
             mistakes[row] = mistake._replace(
                 picture=Picture(data_address(framed, LARGE), mistake.picture.path),
                 evidence=data_address(highlighted(framed, heat), LARGE),

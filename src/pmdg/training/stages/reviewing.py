@@ -1,9 +1,10 @@
 """The stage that writes what a person should look at: the suspected labels, and the run's page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,8 @@ _PICTURES_PER_PSEUDO_DOMAIN = 4
 _MOST_CONTRADICTED = 0.25
 
 
-def review(work: Work, run: Run) -> None:
+def review(work: Work, run: Run, result: Mapping[str, Any] | None = None) -> None:
+    """`result` is what result.json will hold, if that is more than an ordinary run records."""
     if not work.ranks.is_first:
         return
     assert work.trained
@@ -39,7 +41,7 @@ def review(work: Work, run: Run) -> None:
         extras = Extras(
             title=work.splits.name,
             location=str(run.folder),
-            result=_result(work),
+            result=result or _result(work),
             suspects=suspects,
             near_duplicates=_near_duplicates(work),
             findings=work.splits.findings,
