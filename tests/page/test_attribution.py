@@ -1,4 +1,4 @@
-"""One class differs from the other only in a small red square, which lies anywhere. The map must point at it."""
+"""One class differs from the other only in a red square, which lies anywhere. The map must find it."""
 
 import numpy as np
 import pytest
@@ -24,7 +24,7 @@ def planted(random, label):
 
 def network_of(name):
     if name == "without named layers":
-        return nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten())
+        return nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     name, _, rich = name.partition(" ")
     return Backbone(BackboneSpec(name, SIDE, pretrained=False, rich_features=bool(rich)))
 

@@ -1,7 +1,7 @@
 """Where in an image a classifier finds its evidence, from one forward and one short backward pass.
 
-This is a class activation map in its element-wise form: gradient times activation, in a late layer. Gradients
-at the pixels would suit any network, but those of a pretrained ViT are mostly noise.
+This is a class activation map in its element-wise form: gradient times activation, in a late layer.
+The pixels serve only where no layer does, because a pretrained ViT's gradients there are mostly noise.
 """
 
 from contextlib import suppress
@@ -38,18 +38,21 @@ class Attribution:
         lead = logits[predicted] - logits[label]
 
         for tap, output in reversed(list(zip(self._taps, outputs, strict=True))):
-            activations = _by_place(output, tap.axis)
-            if len(activations) < _LEAST_SIDE:
+            if len(_by_place(output, tap.axis)) < _LEAST_SIDE:
                 continue
-            gradient = _by_place(torch.autograd.grad(lead, output, retain_graph=True)[0], tap.axis)
-            # To first order, what the lead would lose if a place had the image's mean activation.
-            heat = (gradient * (activations - activations.mean((0, 1)))).sum(2)
+            heat = _contributions(lead, output, tap.axis)
             if heat.max() > 0:  # The last patches do not reach a head on the class token.
-                return _scaled(heat.relu())
+                return _scaled(heat)
+        return _scaled(
+            adaptive_avg_pool2d(_contributions(lead, images, 1)[None], _SIDE_OF_A_MAP_OF_PIXELS)[0]
+        )
 
-        sensitivity = torch.autograd.grad(lead, images)[0].abs().sum(1).cpu()
-        heat = adaptive_avg_pool2d(sensitivity, _SIDE_OF_A_MAP_OF_PIXELS)[0]
-        return _scaled(heat - heat.min())
+
+def _contributions(lead: Tensor, layer: Tensor, channel_axis: int) -> Tensor:
+    """To first order, what `lead` would lose if a place of `layer` had the image's mean activation."""
+    activations = _by_place(layer, channel_axis)
+    gradient = _by_place(torch.autograd.grad(lead, layer, retain_graph=True)[0], channel_axis)
+    return (gradient * (activations - activations.mean((0, 1)))).sum(2)
 
 
 def _taps(backbone: Backbone) -> list[Tap]:
@@ -71,4 +74,4 @@ def _by_place(values: Tensor, channel_axis: int) -> Tensor:
 
 
 def _scaled(heat: Tensor) -> np.ndarray:
-    return (heat / heat.max()).nan_to_num().numpy()
+    return (heat.relu() / heat.max()).nan_to_num().numpy()
