@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from page.made_up_scores import Page, scored
 from torch import nn
 
 from pmdg.features.ridge import ridge_head
 from pmdg.inference.framing import Framing
 from pmdg.inference.model import Model
 from pmdg.models.backbone import Backbone, BackboneSpec
+from pmdg.page import write_page
 from pmdg.page.attribution import Attribution
 
 SIDE, CUE = 96, 16
@@ -50,3 +52,15 @@ def test_the_map_peaks_at_a_planted_cue(name):
         hits += np.abs(peak - centre).max() <= CUE / 2
     assert hits >= 9
     assert all(weight.grad is None for weight in model.classifier.parameters())
+
+
+@pytest.mark.parametrize("has_gradients", [True, False])
+def test_mistakes_are_explained_where_the_network_has_gradients(tmp_path, has_gradients):
+    network = network_of("without named layers")
+    if not has_gradients:
+        network.forward = torch.no_grad()(network.forward)
+    model = Model(nn.Sequential(network, nn.Linear(16, 2)), ("cat", "dog"), Framing(32), torch.device("cpu"))
+    write_page(tmp_path / "page.html", model, {"whole": {"shop": scored([0, 0, 1], [1, 1, 1])}})
+    page = Page(tmp_path / "page.html")
+    assert page.text.count("labelled cat taken for dog") == 2
+    assert page.html.count('alt="Where the model looked"') == 2 * has_gradients

@@ -29,7 +29,7 @@ def test_rounding_claims_no_perfection():
     [
         ({}, {}, "90.0% right on images like those it learnt from. Accuracy elsewhere is unknown."),
         ({"test": {"lab/test": SEVENTY}}, {}, "80.0% right on images like those it learnt from."),
-        ({"test": {"shop": SEVENTY}}, {}, "70.0% right on shop, which it never saw in training."),
+        ({"test": {"shop": SEVENTY}}, {}, "70.0% right on shop, which it never saw."),
         ({"test": {"shop": SEVENTY, "yard": NINETY}}, {}, "80.0% right on average over 2 domains, which"),
         ({"test": {"shop": SEVENTY}}, {"saw_target": "It saw shop."}, "70.0% right on shop. It saw shop."),
         ({"test": {"shop": SEVENTY}}, {"uses_target_knowledge": True}, "70.0% right on shop. The pseudo"),
@@ -110,7 +110,7 @@ def test_a_large_dataset_of_noise_makes_a_small_page(tmp_path, classes):
 
     def noise(row):
         reads.append(row)
-        return random.integers(0, 256, (96, 96, 3), np.uint8)
+        return random.integers(0, 256, (160, 160, 3), np.uint8)
 
     domains = {
         f"site {number}": scored(*random.integers(0, classes, (2, 12_500)), random.random(12_500), noise)
@@ -118,5 +118,5 @@ def test_a_large_dataset_of_noise_makes_a_small_page(tmp_path, classes):
     }
     page = page_of(tmp_path, {"whole": domains}, classes=[f"class {label}" for label in range(classes)])
     assert len(page.html) < 7e6
-    assert len(reads) < 700
+    assert len(reads) < 600
     assert "The first 6 are shown in detail" in page.text

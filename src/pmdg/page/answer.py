@@ -49,7 +49,7 @@ def _headline(main: Sequence[ScoredDomain], extras: Extras) -> str:
     where = main[0].name if len(main) == 1 else f"average over {len(main):,} domains"
     knows_targets = extras.result.get("saw_target") or extras.result.get("uses_target_knowledge")
     is_unseen = not knows_targets and all(each.kind == "target" for each in main)
-    return f"{accuracy} right on {where}{', which it never saw in training' * is_unseen}."
+    return f"{accuracy} right on {where}{', which it never saw' * is_unseen}."
 
 
 def _sentences(main: Sequence[ScoredDomain], classes: Sequence[str], extras: Extras) -> Iterator[str]:

@@ -17,11 +17,11 @@ from pmdg.page.confusion import confusion
 from pmdg.page.extras import Extras
 from pmdg.page.figures import scored_domains
 from pmdg.page.mistakes import confident_mistakes, suspected_labels
-from pmdg.page.pictures import LARGE, data_address, picture
+from pmdg.page.pictures import SMALL, data_address, picture
 
 _DOMAINS_IN_DETAIL = 6
 # These two are shared among the domains. Each explanation costs little more than a forward pass.
-_PICTURES_IN_MATRICES, _EXPLAINED_MISTAKES = 600, 12
+_PICTURES_IN_MATRICES, _EXPLAINED_MISTAKES = 480, 24
 _GROUPS, _PICTURES_PER_GROUP = 8, 6
 
 
@@ -89,6 +89,6 @@ def _template() -> Template:
     environment.filters |= {
         "percent": percent,
         "number": "{:,}".format,
-        "embedded": lambda pixels: data_address(pixels, LARGE),
+        "embedded": lambda pixels: data_address(pixels, SMALL),
     }
     return environment.get_template("page.html")

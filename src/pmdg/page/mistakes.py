@@ -9,6 +9,7 @@ from pmdg.inference.predictor import Predictor
 from pmdg.page.attribution import Attribution
 from pmdg.page.figures import ScoredDomain
 from pmdg.page.pictures import LARGE, Picture, data_address, highlighted, picture
+from pmdg.progress import say
 
 _MISTAKES, _SUSPECTS = 12, 24
 
@@ -44,7 +45,11 @@ def confident_mistakes(model: Predictor, domain: ScoredDomain, most_explained: i
     for row, mistake in enumerate(mistakes[:most_explained]):
         if mistake.picture.address:
             framed = model.framing(wrong.images[row])
-            heat = attribution.evidence(framed, wrong.predictions[row], wrong.images.labels[row])
+            try:
+                heat = attribution.evidence(framed, wrong.predictions[row], wrong.images.labels[row])
+            except RuntimeError as error:  # A user's network need not have gradients.
+                say(f"The page cannot show where the model looked: {error}")
+                break
             mistakes[row] = mistake._replace(
                 picture=Picture(data_address(framed, LARGE), mistake.picture.path),
                 evidence=data_address(highlighted(framed, heat), LARGE),
