@@ -30,7 +30,8 @@ from pmdg.inference.exported import ExportedModel
 from pmdg.inference.predictor import Predictor
 from pmdg.recipes import configure
 
-PACS_STUDENT = "resnet18.tv_in1k"
+# Smaller and shorter than the defaults, as ResNet-18 costs several times as much as the default student.
+PACS_STUDENT = {"backbone": "resnet18.tv_in1k", "image_size": 128, "effort": 2}
 Rows = dict[str, float]
 
 
@@ -91,7 +92,7 @@ def measure_pacs(task: Task, teachers: Path, out: Path) -> tuple[Rows, Rows]:
     teacher = teachers / task.source
     if not pmdg.Run(teacher).finished:
         pmdg.train(task.folder, source=task.source, out=teacher)
-    seconds = core_seconds(partial(distil, teacher, backbone=PACS_STUDENT), out / "source-only")
+    seconds = core_seconds(partial(distil, teacher, **PACS_STUDENT), out / "source-only")
     accuracy = {each: on_targets(out / "source-only", "accuracy", each) for each in ("teacher", "student")}
     return accuracy, {"source-only": seconds}
 

@@ -97,6 +97,7 @@ def test_the_side_by_side_figures(finished, shapes, student):
         wanted = {"teacher": finished.result[split][name], "student": result[split][name]}
         assert domains[name]["accuracy"] == wanted
     assert (domains["ink"]["given_unlabelled"], domains["neon"]["given_unlabelled"]) == (48, 0)
+    assert student.page_path.exists()
     assert "48 of the 48 scored images of ink" in result["saw_target"]
     assert result["config"]["distilled"].endswith("with unlabelled images")
 
@@ -121,11 +122,17 @@ def test_only_what_the_teacher_kept_is_used(finished, tmp_path):
     teacher = edited(finished, tmp_path / "teacher", candidates=candidates, trained=switches)
     result = distil(teacher, out=tmp_path / "run", **SMALL).result
     assert set(result["pseudo_domains"].split("+")) == {"Org", "IM", "TA"}
-    assert result["trained"].items() >= switches.items()
+    assert (result["trained"]["flip"], result["trained"]["hue_jitter"]) == (False, False)
     with pytest.raises(PmdgError, match="did not show that RC keeps the class"):
         distil(teacher, out=tmp_path / "other", pseudo_domains="Org+RC", **SMALL)
     with pytest.raises(PmdgError, match="flip"):
         distil(teacher, out=tmp_path / "other", flip=True, **SMALL)
+
+
+def test_more_unlabelled_images_lengthen_the_training(finished, shapes, tmp_path):
+    options = SMALL | {"steps": None, "epochs": 1, "batch_size": 24}
+    run = distil(finished, out=tmp_path, unlabelled=[shapes / "ink", shapes / "neon"], **options)
+    assert run.result["trained"]["steps"] == 120 / 24
 
 
 def test_a_teacher_of_format_1(tmp_path):

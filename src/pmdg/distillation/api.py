@@ -1,7 +1,7 @@
 """`pmdg.distil`: the stages of an ordinary run, with a teacher's labels."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,9 @@ from pmdg.progress import say
 from pmdg.runs import Run
 from pmdg.training.api import planned_work
 from pmdg.training.inputs import check_finished_run
-from pmdg.training.stages import stages_of
+from pmdg.training.plan import resolve
+from pmdg.training.stages.finishing import _result, calibrate, score, write_run
+from pmdg.training.stages.reviewing import review
 from pmdg.training.stages.stepping import train_by_steps
 from pmdg.training.work import Callback, Work
 
@@ -63,7 +65,7 @@ def distil(
     --------
     >>> student = pmdg.distil("run", unlabelled="new-site", out="small")
     >>> student.result["distillation"]["student"]["megabytes"]
-    10.1
+    6.1
     """
     student = Run(Path(out))
     student.check_usable()
@@ -82,7 +84,12 @@ def distil(
     with planned_work(request, data) as work:
         config = work.plan.config
         lessons = Lessons.read(teacher, config, work.splits, _in_memory(data, config), unlabelled)
-        work.plan = replace(work.plan, config=replace(config, derived=lessons.origin))
+        # The length of training follows the largest set of images, which may be the unlabelled one.
+        taught = {str(place): each.student for place, each in enumerate(lessons.taught)}
+        work.plan = resolve(
+            request.with_options(precision=config.precision, derived=lessons.origin),
+            replace(work.splits, train=taught),
+        )
         work.callback = callback
         if not _is_finished(student, work):
             _teach(lessons, work, student)
@@ -93,35 +100,36 @@ def distil(
 class _AmendedRun(Run):
     """Writes the whole result at once, as a run counts as finished when it has one."""
 
-    amend: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    additions: Mapping[str, Any]
 
     def write_result(self, result: Mapping[str, Any]) -> None:
-        super().write_result(self.amend(result))
+        super().write_result({**result, **self.additions})
 
 
-def _teach(lessons: Lessons, work: Work, student: Run) -> None:
-    config, existed = work.plan.config, student.folder.exists()
-    run = _AmendedRun(student.folder, partial(_with_origin, lessons, work))
-    teach = partial(train_by_steps, make_trainer=partial(StudentTrainer, lessons=lessons))
+def _teach(lessons: Lessons, work: Work, run: Run) -> None:
+    config, existed = work.plan.config, run.folder.exists()
     with run.locked(), run.leaving_no_trace_if_refused(existed):
         if _is_finished(run, work):  # Another process may have come first.
             return
         write_text(run.config_path, config.to_toml())
         images = " and ".join(f"{len(each.student):,} of {each.student.name}" for each in lessons.taught)
         say(f"Student: {config.backbone} at {config.image_size} pixels. Images: {images}.")
-        for stage in stages_of(work.plan):
-            (teach if stage is train_by_steps else stage)(work, run)
+        train_by_steps(work, run, partial(StudentTrainer, lessons=lessons))
+        calibrate(work, run)
+        score(work, run)
+        additions = _additions_to_result(lessons, work)
+        review(work, run, {**_result(work), **additions})
+        write_run(work, _AmendedRun(run.folder, additions))
 
 
-def _with_origin(lessons: Lessons, work: Work, result: Mapping[str, Any]) -> dict[str, Any]:
+def _additions_to_result(lessons: Lessons, work: Work) -> dict[str, Any]:
     teacher = lessons.teacher
     seen = what_was_seen(lessons, list(work.test))
     # The same for every source and seed, so that reports can group the students of one method.
     method = f"from {teacher.config.backbone}" + ", adapted" * ("saw_target" in teacher.result)
     method += ", with unlabelled images" * bool(lessons.unlabelled)
     return {
-        **result,
-        "config": result["config"] | {"distilled": method},
+        "config": work.plan.config.identity() | {"distilled": method},
         "distillation": compare(lessons, work),
         **({"saw_target": seen} if seen else {}),
     }

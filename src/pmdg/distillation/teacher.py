@@ -23,7 +23,6 @@ from pmdg.models.model_file import checksum, read_description, read_model_file
 from pmdg.results import Result
 from pmdg.runs import Run
 from pmdg.runtime.ranks import Ranks
-from pmdg.training.views import Domains
 
 
 @dataclass(frozen=True)
@@ -56,17 +55,16 @@ class Teacher:
         return str(read_description(path).get("checksum") or checksum(*read_model_file(path)))[:16]
 
     @property
-    def kept(self) -> Domains:
+    def kept_transforms(self) -> list[str]:
         """What it trained on, and the candidates that kept the class but were left out to save time."""
         candidates = (each for each in self.result.get("candidates", []) if not each["dropped_because"])
         names = [*self.result["pseudo_domains"].split("+"), *(each["name"] for each in candidates)]
+        return [name for name in dict.fromkeys(["Org", *names]) if name not in (FLIP, HUE)]
+
+    @property
+    def kept_flip(self) -> bool:
         # Format 1 made no choice, so its settings say what it trained with.
-        switches = self.result.get("trained") or vars(self.config)
-        return Domains(
-            tuple(name for name in dict.fromkeys(["Org", *names]) if name not in (FLIP, HUE)),
-            switches["flip"] is True,
-            switches["hue_jitter"] is True,
-        )
+        return self.result.get("trained", {}).get("flip", self.config.flip) is True
 
     @torch.no_grad()
     def logits(self, images: ImageSet) -> Tensor:
