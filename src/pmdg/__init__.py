@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pmdg.adaptation.api import adapt
     from pmdg.advice.api import advise
     from pmdg.batch import Batch
     from pmdg.data import read_image
+    from pmdg.distillation.api import distil
     from pmdg.errors import PmdgError
     from pmdg.evaluation.api import Evaluation, evaluate
     from pmdg.experiments.paper import paper
     from pmdg.experiments.sweeps import sweep
     from pmdg.exporting.api import export
+    from pmdg.inference.loading import load
     from pmdg.inference.model import Model
-    from pmdg.inference.storage import load
     from pmdg.reports import report
     from pmdg.runs import Run
     from pmdg.training.api import train
@@ -26,7 +28,9 @@ __all__ = [
     "PmdgError",
     "PseudoDomains",
     "Run",
+    "adapt",
     "advise",
+    "distil",
     "evaluate",
     "export",
     "load",
@@ -45,10 +49,12 @@ _HOMES = {
     "PmdgError": "pmdg.errors",
     "PseudoDomains": "pmdg.transforms",
     "Run": "pmdg.runs",
+    "adapt": "pmdg.adaptation.api",
     "advise": "pmdg.advice.api",
+    "distil": "pmdg.distillation.api",
     "evaluate": "pmdg.evaluation.api",
     "export": "pmdg.exporting.api",
-    "load": "pmdg.inference.storage",
+    "load": "pmdg.inference.loading",
     "paper": "pmdg.experiments.paper",
     "read_image": "pmdg.data",
     "report": "pmdg.reports",

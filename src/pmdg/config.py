@@ -131,6 +131,8 @@ class Config:
     """Whether to train by steps once the head is fitted. auto does so where frozen features fail."""
     freeze_backbone: Annotated[bool, Role.LOOP, Role.EARLY, Role.STATED_IF_SET, Role.SINCE_FORMAT_2] = False
     """Train only what sits on the features, which are computed once and cached."""
+    abstention: Annotated[bool, Role.WITHIN_PROTOCOL, Role.SINCE_FORMAT_2] = False
+    """After training, learn when to give no label, for `pmdg predict --abstain`."""
     sync_bn: bool = False
     """Under torchrun on GPUs, compute BatchNorm's statistics over all processes."""
 

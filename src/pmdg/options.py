@@ -70,6 +70,8 @@ class TrainOptions(TypedDict, total=False):
     """Whether to train by steps once the head is fitted. auto does so where frozen features fail."""
     freeze_backbone: bool
     """Train only what sits on the features, which are computed once and cached."""
+    abstention: bool
+    """After training, learn when to give no label, for `pmdg predict --abstain`."""
     sync_bn: bool
     """Under torchrun on GPUs, compute BatchNorm's statistics over all processes."""
     steps: int

@@ -27,7 +27,7 @@ _RUN_FILES: tuple[str, ...] = (
     "result.json",
     ".lock",
 )
-_RUN_FILES += ("predictions.csv", "suspects.csv", "report.html")
+_RUN_FILES += ("predictions.csv", "suspects.csv", "report.html", "source.safetensors")
 _SWEEP_FILES = ("job.json", "status.json", "log.txt", "slurm-job.txt", ".job.lock")
 _DOMAINBED_FILES = ("results.jsonl", "out.txt", "err.txt", "done")
 
@@ -68,6 +68,15 @@ class Run:
     @property
     def suspects_path(self) -> Path:
         return self.folder / "suspects.csv"
+
+    @property
+    def source_sample_path(self) -> Path:
+        return self.folder / "source.safetensors"
+
+    @property
+    def to_label_path(self) -> Path:
+        """The user fills it in, so it does not count among the files that pmdg may replace or delete."""
+        return self.folder / "to_label.csv"
 
     @property
     def page_path(self) -> Path:
@@ -164,7 +173,7 @@ class Run:
                 f"{self.folder} holds {'a finished' if self.finished else 'an unfinished'} run with other "
                 f"settings ({'; '.join(changes[:4])}). {self.advice_to_start_over()}"
                 + f"\nTo finish it with its own settings: {command}"
-                * (not self.finished)
+                * (not self.finished and not self.config.derived)
             )
 
     @contextmanager

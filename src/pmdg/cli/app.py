@@ -5,9 +5,11 @@ from typing import Any
 from cyclopts import App, Parameter
 
 from pmdg.cli import (
+    adapt,
     advise,
     data,
     demo,
+    distil,
     evaluate,
     export,
     listing,
@@ -36,6 +38,8 @@ _COMMANDS: dict[str, Any] = {
     "train": train.train,
     "eval": evaluate.evaluate,
     "predict": predict.predict,
+    "adapt": adapt.adapt,
+    "distil": distil.distil,
     "export": export.export,
     "data": _data,
     "preview": preview.preview,

@@ -37,7 +37,7 @@ def evaluate(
     Parameters
     ----------
     model
-        A run's folder, its model.safetensors, or timm:NAME for a published ImageNet classifier.
+        A run's folder, its model.safetensors, an exported .onnx, or timm:NAME for an ImageNet classifier.
     data
         Labelled images. Every domain is scored whole, and classes are matched by name.
     suite
@@ -64,11 +64,12 @@ def evaluate(
     if suite == "imagenet" and data is None:
         raise PmdgError("--suite imagenet needs the folder that holds the sets: pmdg eval MODEL ROOT.")
 
-    from pmdg.cli.imagenet import print_suite
     from pmdg.evaluation import api
-    from pmdg.inference.storage import load
 
     if suite:
+        from pmdg.cli.imagenet import print_suite
+        from pmdg.inference.storage import load
+
         loaded = load(model, backbone=backbone, device=device, precision=precision)
         if data is None:
             _print_shifts(loaded, Run(Path(model)), as_json)
@@ -90,10 +91,25 @@ def evaluate(
         return
     if as_json:
         print(json.dumps(evaluation.to_dict(), indent=2))
-    elif data is None:
+        return
+    if data is None:
         _print_own_splits(evaluation, Run(Path(model)))
     else:
         _print_domains(evaluation.scores)
+    if evaluation.unknown:
+        _print_unknown(evaluation.unknown)
+    if evaluation.saw_target:
+        print(evaluation.saw_target)
+
+
+def _print_unknown(domains: dict[str, dict[str, float]]) -> None:
+    shares = ("auroc", "unknown_rejected", "known_rejected")
+    rows = [
+        (name, f"{each['images']:,}", *(f"{each[key]:.1%}" for key in shares))
+        for name, each in domains.items()
+    ]
+    header = ("With --abstain", "Of other classes", "AUROC", "Those rejected", "Known ones rejected")
+    print_table(header, rows, numeric=(1, 2, 3, 4))
 
 
 def _print_own_splits(evaluation: "Evaluation", run: Run) -> None:

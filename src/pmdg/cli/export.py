@@ -10,6 +10,7 @@ def export(
     out: Path,
     int8: bool = False,
     any_size: bool = False,
+    abstain: bool = False,
     data: str | None = None,
     backbone: str | None = None,
 ) -> None:
@@ -27,6 +28,8 @@ def export(
         Quantise an ONNX file. One that would lose more than a point of accuracy is refused.
     any_size
         Make an ONNX file that takes one uint8 H×W×3 picture instead, and resizes and crops it itself.
+    abstain
+        Add a second output, `known`. An image for which it is below 0 is of none of the classes.
     data
         Labelled images to calibrate and check on, instead of the run's own.
     backbone
@@ -34,5 +37,5 @@ def export(
     """
     from pmdg.exporting.api import export
 
-    path = export(model, out, int8=int8, any_size=any_size, data=data, backbone=backbone)
+    path = export(model, out, int8=int8, any_size=any_size, abstain=abstain, data=data, backbone=backbone)
     print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")

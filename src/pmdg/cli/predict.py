@@ -21,6 +21,7 @@ def predict(
     *paths: Path,
     out: Path | None = None,
     top_k: int = 1,
+    abstain: bool = False,
     backbone: str | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -32,13 +33,15 @@ def predict(
     Parameters
     ----------
     model
-        A run's folder, its model.safetensors, or timm:NAME for a published ImageNet classifier.
+        A run's folder, its model.safetensors, an exported .onnx, or timm:NAME for an ImageNet classifier.
     paths
         Image files, and folders of them.
     out
         A .csv file to write, instead of standard output.
     top_k
         Rows for each image: its likeliest classes, in order.
+    abstain
+        Add a column known, and leave the label empty where it is below 0: none of the classes.
     backbone
         For a model with a network of your own: the module:factory that may be imported to build it.
     device
@@ -50,7 +53,7 @@ def predict(
     if out is not None:
         check_output(out, reads=[model, *paths])
 
-    from pmdg.inference.storage import load
+    from pmdg.inference.loading import load
 
     unreadable = 0
 
@@ -60,7 +63,7 @@ def predict(
         say(str(error))
 
     loaded = load(model, backbone=backbone, device=device, precision=precision)
-    predictions = loaded.stream(paths, top_k, on_unreadable=skip)
+    predictions = loaded.stream(paths, top_k, on_unreadable=skip, abstain=abstain)
     if out is None:
         _write_csv(predictions, sys.stdout)
     else:
@@ -90,10 +93,15 @@ def _write_csv(predictions: Iterable["Prediction"], file: TextIO) -> int:
     quoting_writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
     # Rows on a terminal show the progress themselves, and a bar would garble them.
     with progress("Classifying", unit="rows", hidden=file.isatty()) as bar:
-        for path, label, confidence in predictions:
+        for prediction in predictions:
+            path, label, *numbers = prediction
             if not bar.done:
-                writer.writerow(("path", "label", "confidence"))
-            row = (spreadsheet_text(str(path)), spreadsheet_text(label), f"{confidence:.4f}")
+                writer.writerow(prediction._fields)
+            row = (
+                spreadsheet_text(str(path)),
+                spreadsheet_text(label or ""),
+                *(f"{each:.4f}" for each in numbers),
+            )
             (quoting_writer if "\r" in row[0] + row[1] else writer).writerow(row)
             bar.advance()
     if not bar.done:

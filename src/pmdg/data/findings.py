@@ -58,6 +58,12 @@ class Findings:
     def details(self) -> dict[str, list[str]]:
         return {kind: self._items[kind] for kind in HEADINGS if self._items.get(kind)}
 
+    def without(self, *kinds: str) -> "Findings":
+        others = Findings()
+        for kind in self.details().keys() - set(kinds):
+            others.add(kind, self._items[kind])
+        return others
+
     def counts(self) -> dict[str, int]:
         return {kind: len(items) for kind, items in self.details().items()}
 

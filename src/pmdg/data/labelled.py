@@ -1,6 +1,5 @@
 """Gives checked images the labels of a model, by class name."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from pmdg.data.images import stored_side
 from pmdg.data.imageset import ImageSet
 from pmdg.data.known import name_key
 from pmdg.data.listing import Domain
-from pmdg.data.sources import open_listing
+from pmdg.data.sources import Data, open_listing
 from pmdg.errors import PmdgError
 
 
@@ -22,10 +21,12 @@ from pmdg.errors import PmdgError
 class Labelled:
     sets: dict[str, ImageSet]
     findings: Findings
+    unknown: dict[str, ImageSet]
+    """The images of classes that the model lacks, in the domains that have some."""
 
 
 def load_labelled(
-    data: str | os.PathLike[str],
+    data: Data,
     *,
     classes: Sequence[str],
     image_size: int,
@@ -34,11 +35,14 @@ def load_labelled(
 ) -> Labelled:
     """Every domain of `data`, whole, for a model that knows `classes` and has this `framing.value_range`."""
     listing = open_listing(data, columns)
-    sets = {}
+    sets, unknown = {}, {}
     for name, domain in listing.domains.items():
         checked = CheckedDomain(domain, stored_side(image_size)).scaled(value_range)
-        sets[name] = usable(label(checked, classes, listing.findings))
-    return Labelled(sets, listing.findings)
+        whole = label(checked, classes, listing.findings)
+        sets[name] = usable(whole)
+        if (is_unknown := checked.readable & (whole.labels < 0)).any():
+            unknown[name] = whole.subset(is_unknown)
+    return Labelled(sets, listing.findings, unknown)
 
 
 def label(checked: CheckedDomain, classes: Sequence[str], findings: Findings) -> ImageSet:

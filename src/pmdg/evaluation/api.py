@@ -1,19 +1,24 @@
 """`pmdg.evaluate`: scores a model on its run's own splits, or on any labelled data."""
 
 import os
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pmdg.data.columns import ColumnNames
 from pmdg.errors import PmdgError
 from pmdg.evaluation.scoring import score_data, score_own_splits
-from pmdg.inference.model import Model
+from pmdg.inference.exported import ExportedModel
+from pmdg.inference.loading import load
+from pmdg.inference.predictor import Predictor
 from pmdg.inference.scores import Score, measures_by_domain
-from pmdg.inference.storage import load
 from pmdg.progress import say
 from pmdg.runs import Run
-from pmdg.runtime.launch import joined_ranks
+
+if TYPE_CHECKING:
+    from pmdg.inference.model import Model
+    from pmdg.runtime.ranks import Ranks
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,11 @@ class Evaluation:
     classes: tuple[str, ...]
     splits: dict[str, dict[str, Score]]
     """By split, then by domain. A run's own splits are `validation` and `test`, and other data is `whole`."""
+    unknown: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each domain with classes that the model lacks: their `images`, the `auroc` of `known`, and
+    the shares `known_rejected` and `unknown_rejected`."""
+    saw_target: str | None = None
+    """What an adapted or distilled model has seen of a target."""
 
     @property
     def scores(self) -> dict[str, Score]:
@@ -36,19 +46,23 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """What `pmdg eval --json` prints: `{measure: {domain: value}}`."""
-        return {
-            "accuracy": self.accuracy,
-            "split": {name: split for split, by_domain in self.splits.items() for name in by_domain},
-            "images": {name: score.count for name, score in self.scores.items()},
-            "per_class": {name: score.per_class(self.classes) for name, score in self.scores.items()},
-        } | measures_by_domain(self.scores, self.classes)
+        return (
+            {
+                "accuracy": self.accuracy,
+                "split": {name: split for split, by_domain in self.splits.items() for name in by_domain},
+                "images": {name: score.count for name, score in self.scores.items()},
+                "per_class": {name: score.per_class(self.classes) for name, score in self.scores.items()},
+            }
+            | measures_by_domain(self.scores, self.classes)
+            | {name: value for name in ("unknown", "saw_target") if (value := getattr(self, name))}
+        )
 
     def __repr__(self) -> str:
         return f"Evaluation(accuracy={self.accuracy})"
 
 
 def evaluate(
-    model: Model | str | os.PathLike[str],
+    model: Predictor | str | os.PathLike[str],
     data: Any = None,
     *,
     domain_column: str | None = None,
@@ -77,23 +91,32 @@ def evaluate(
     >>> evaluation = pmdg.evaluate("run", "other-photos")
     >>> evaluation.scores["other-photos"].balanced_accuracy
     """
-    if isinstance(model, Model):
-        loaded, run = model, None
+    if isinstance(model, Predictor):
+        loaded, run = cast("Model | ExportedModel", model), None
     else:
         loaded, run = load(model, backbone=backbone, device=device, precision=precision), Run(Path(model))
     columns = ColumnNames(domain_column, image_column, label_column)
 
-    with joined_ranks(loaded.device) as ranks:
+    with _ranks_for(loaded) as ranks:
         if data is not None:
-            scores = score_data(loaded, data, columns, ranks)
+            scored, unknown = score_data(loaded, data, columns, ranks)
             sources = run.config.source if run and run.config_path.is_file() else ()
-            for source in sorted(set(sources) & set(scores)):
+            for source in sorted(set(sources) & set(scored)):
                 say(f"The run trained on a domain named {source}: this figure may count its training images.")
-            return Evaluation(loaded.classes, {"whole": scores})
-        if run is None:
-            raise PmdgError("A loaded model does not know its data. Give labelled data, or the run's folder.")
+            scores = {name: each.score for name, each in scored.items()}
+            return Evaluation(loaded.classes, {"whole": scores}, unknown, loaded.saw_target)
+        if run is None or isinstance(loaded, ExportedModel):
+            raise PmdgError("This model does not know its data. Give labelled data, or the run's folder.")
         if columns != ColumnNames():
             raise PmdgError(
                 "A run's own splits keep the run's columns. Name the listing to score with others."
             )
-        return Evaluation(loaded.classes, score_own_splits(loaded, run, ranks))
+        return Evaluation(loaded.classes, score_own_splits(loaded, run, ranks), saw_target=loaded.saw_target)
+
+
+def _ranks_for(model: "Model | ExportedModel") -> "AbstractContextManager[Ranks | None]":
+    if isinstance(model, ExportedModel):
+        return nullcontext()
+    from pmdg.runtime.launch import joined_ranks  # It imports torch.
+
+    return joined_ranks(model.device)

@@ -11,7 +11,7 @@ import numpy as np
 from pmdg.data import ImageSet
 from pmdg.errors import PmdgError
 from pmdg.files import spreadsheet_text, write_csv
-from pmdg.inference.model import Model
+from pmdg.inference.predictor import Predictor
 from pmdg.inference.scores import Score
 
 _COLUMNS = ("path", "label", "predicted", "confidence", "split", "domain")
@@ -24,7 +24,7 @@ class Scored(NamedTuple):
     score: Score
 
     @classmethod
-    def of(cls, model: Model, images: ImageSet, score: Score) -> "Scored":
+    def of(cls, model: Predictor, images: ImageSet, score: Score) -> "Scored":
         """For a `score` in the order in which `model` takes the images."""
         return cls(images.subset(np.concatenate(model.batches(len(images)))), score)
 

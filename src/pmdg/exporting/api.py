@@ -33,6 +33,7 @@ def export(
     *,
     int8: bool = False,
     any_size: bool = False,
+    abstain: bool = False,
     data: str | os.PathLike[str] | None = None,
     backbone: str | None = None,
 ) -> Path:
@@ -48,6 +49,8 @@ def export(
         Quantise an ONNX file. One that would lose more than a point of accuracy is refused.
     any_size
         Make an ONNX file that takes one uint8 H×W×3 picture instead, and resizes and crops it itself.
+    abstain
+        Add a second output, `known`. An image for which it is below 0 is of none of the classes.
     data
         Labelled images to calibrate and check on, instead of the run's own.
     backbone
@@ -70,7 +73,7 @@ def export(
     samples = _samples(loaded, Run(Path(model)), data, are_needed=int8)
 
     with _explaining_failures(path.suffix), _without_exporter_chatter(), torch.no_grad():
-        network, framing = Exportable(loaded), loaded.framing
+        network, framing = Exportable(loaded, abstain), loaded.framing
         pictures, kind = _pictures_to_check(samples, framing)
         trained = _runner(network, network.output_names, framing)
         if is_onnx:

@@ -26,30 +26,29 @@ _LARGEST_ONNX_FILE = 2 * 10**9
 
 
 class Exportable(nn.Module):
-    """What an exported file computes. It changes the memory layout of `model`.
+    """What an exported file computes. It changes the memory layout of `model`."""
 
-    To add an output, name it in `output_names` and return a tuple from `forward`.
-    """
-
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, abstain: bool = False) -> None:
         super().__init__()
-        self.classifier, self.temperature = model.classifier, model.temperature
-        self.output_names = ["logits"]
+        self.classifier = model.with_known() if abstain else model.classifier
+        self.temperature, self.abstain = model.temperature, abstain
+        self.output_names = ["logits", "known"] if abstain else ["logits"]
         self.example = torch.zeros(_TRACED_BATCH_SIZE, 3, model.framing.size, model.framing.size)
         self.description = {
             "classes": json.dumps(model.classes),
             "image_size": str(model.framing.size),
             "framing": json.dumps(asdict(model.framing)),
             "depends_on_batch": json.dumps(model.depends_on_batch),
-        }
+        } | ({"saw_target": model.saw_target} if model.saw_target else {})
         # Pooling a channels-last tensor is traced as index arithmetic, which OpenCV 4 cannot load.
         self.eval().to(memory_format=torch.contiguous_format)
         for module in self.modules():
             if isinstance(module, Backbone):
                 module.network.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.classifier(images) / self.temperature
+    def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        outputs = self.classifier(images)
+        return (outputs[:, :-1], outputs[:, -1]) if self.abstain else outputs / self.temperature
 
 
 def to_onnx(network: Exportable) -> "ModelProto":

@@ -17,6 +17,7 @@ from pmdg.inference.framing import Framing
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
 from pmdg.models.backbone import Backbone, weights_digest
+from pmdg.models.featurizer import PassThrough
 from pmdg.progress import progress
 from pmdg.runtime.ranks import Ranks
 
@@ -119,6 +120,13 @@ class Extractor:
             self.device.type,
         )
         return FeatureCache(_key(repr(setting).encode(), _weights_key(self.backbone)).hex())
+
+
+def split_at_features(model: Model, ranks: Ranks) -> tuple[Extractor, Model]:
+    """A trained model as its backbone, and the rest of it, which shares the model's head."""
+    backbone = model.classifier.featurizer
+    on_features = replace(model, classifier=model.classifier.on(PassThrough.in_place_of(backbone)))
+    return Extractor(backbone, model.framing, model.device, ranks), on_features
 
 
 def content_digests(images: ImageSet) -> np.ndarray:

@@ -30,6 +30,8 @@ _CLASSES_AT_ONCE = 4
 class NamePrior:
     head: LinearHead
     """To be added to the ridge head."""
+    names: Tensor
+    """C×D: the names' embeddings with their weight in the logits, before they are centred."""
     trust: float
     """From 0 to 1."""
     misleading: dict[int, int]
@@ -94,5 +96,6 @@ def name_prior(names: Tensor, features: Tensor, labels: np.ndarray, centre: Tens
 
     used = torch.tensor([label not in misleading for label in range(count)])
     weight = torch.zeros(count, features.shape[1])
-    weight[used, :width] = (names[used] - names[used].mean(0)) * (_WEIGHT * trust / length)
-    return NamePrior(LinearHead(weight, -weight @ centre), trust, misleading)
+    weighted = names * (_WEIGHT * trust / length)
+    weight[used, :width] = weighted[used] - weighted[used].mean(0)
+    return NamePrior(LinearHead(weight, -weight @ centre), weighted, trust, misleading)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pmdg.data import ImageSet, UnreadableImage
+from pmdg.data import UnreadableImage
 from pmdg.errors import PmdgError, import_extra
 from pmdg.inference.framing import Framing
 from pmdg.inference.predictor import Item, OnUnreadable, Predictor
-from pmdg.progress import progress
 from pmdg.runtime.prefetch import prefetched
 from pmdg.runtime.process import loader_threads, usable_cores
 
@@ -64,6 +63,7 @@ class ExportedModel(Predictor):
                 f"{name} lacks the class names and preprocessing that this pmdg expects. "
                 "Export it again with `pmdg export`."
             ) from error
+        self.saw_target = about.get("saw_target")
         self.takes_any_size = self._session.get_inputs()[0].name == ANY_SIZE_INPUT
         self.output_names = [output.name for output in self._session.get_outputs()]
 
@@ -71,21 +71,20 @@ class ExportedModel(Predictor):
     def depends_on_batch(self) -> bool:
         return self._depends_on_batch
 
-    def logits_of(self, images: ImageSet, title: str = "Scoring") -> np.ndarray:
-        """The calibrated logits of every image, N×C, in the order of the set."""
-        found = np.empty((len(images), len(self.classes)), np.float32)
-        with progress(title, len(images)) as bar:
-            for rows, logits in self.calibrated_logits(self.batches(len(images)), images.__getitem__):
-                found[rows] = logits
-                bar.advance(len(rows))
-        return found
+    @property
+    def can_abstain(self) -> bool:
+        return "known" in self.output_names
 
     def calibrated_logits(
         self,
         batches: Iterable[Sequence[Item]],
         read: Callable[[Item], np.ndarray],
         on_unreadable: OnUnreadable | None = None,
+        abstain: bool = False,
     ) -> Iterator[tuple[list[Item], np.ndarray]]:
+        if abstain and not self.can_abstain:
+            raise PmdgError("This file cannot abstain. Export it again with --abstain.")
+
         def prepare(batch: Sequence[Item]) -> tuple[list[Item], list[np.ndarray], list[UnreadableImage]]:
             items, pictures, errors = [], [], []
             for item in batch:
@@ -102,7 +101,8 @@ class ExportedModel(Predictor):
                     raise error
                 on_unreadable(error)
             if items:
-                yield items, self._run(pictures)["logits"]
+                outputs = self._run(pictures)
+                yield items, np.column_stack([outputs[name] for name in ("logits", "known")[: 1 + abstain]])
 
     def outputs(self, pictures: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         """Every output of the file by name, for one batch of uint8 H×W×3 pictures of any sizes."""

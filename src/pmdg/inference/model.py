@@ -14,6 +14,7 @@ from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
 from pmdg.inference.predictor import Item, OnUnreadable, Predictor
 from pmdg.inference.scores import Score
+from pmdg.models.novelty import Novelty, WithKnown
 from pmdg.progress import progress
 from pmdg.runtime.device import Uploader, explaining_memory_errors
 from pmdg.runtime.prefetch import prefetched
@@ -23,13 +24,19 @@ from pmdg.runtime.ranks import Ranks
 
 @dataclass
 class Model(Predictor):
-    classifier: nn.Module
-    """From float RGB images in [0, 1], N×3×S×S, to logits."""
+    classifier: Any
+    """A torch module, from float RGB images in [0, 1], N×3×S×S, to logits."""
     classes: tuple[str, ...]
     framing: Framing
     device: torch.device
     temperature: float = 1.0
     """Divides the logits, so that confidences match the accuracy on source validation."""
+    novelty: Novelty | None = None
+    saw_target: str | None = None
+
+    @property
+    def can_abstain(self) -> bool:
+        return self.novelty is not None
 
     @property
     def depends_on_batch(self) -> bool:
@@ -93,9 +100,19 @@ class Model(Predictor):
         batches: Iterable[Sequence[Item]],
         read: Callable[[Item], np.ndarray],
         on_unreadable: OnUnreadable | None = None,
+        abstain: bool = False,
     ) -> Iterator[tuple[list[Item], np.ndarray]]:
-        for items, logits in self.logits(batches, lambda item: self.framing(read(item)), on_unreadable):
-            yield items, (logits / self.temperature).numpy()
+        model = replace(self, classifier=self.with_known(), temperature=1.0) if abstain else self
+        for items, logits in model.logits(batches, lambda item: self.framing(read(item)), on_unreadable):
+            yield items, (logits / model.temperature).numpy()
+
+    def with_known(self) -> WithKnown:
+        if self.novelty is None:
+            raise PmdgError(
+                "This model has not learnt when to abstain. The default recipe does: train with it, or add "
+                "--abstention. Models of ARM and MTL cannot."
+            )
+        return WithKnown(self.classifier, self.novelty, self.temperature)
 
     def logits(
         self,

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from PIL import Image
 
-from pmdg.data import UnreadableImage, find_images, read_image
+from pmdg.data import ImageSet, UnreadableImage, find_images, read_image
 from pmdg.data.objects import as_file_content, as_pixels
 from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
-from pmdg.progress import say
+from pmdg.progress import progress, say
 from pmdg.runtime.random import stream
 
 # DomainBed's. It is part of the protocol for ARM and MTL, whose predictions depend on the batch.
@@ -33,14 +33,31 @@ class Prediction(NamedTuple):
     confidence: float
 
 
+class OpenPrediction(NamedTuple):
+    """A prediction of a model that may abstain."""
+
+    path: str | None
+    label: str | None
+    """None if `known` is below 0."""
+    confidence: float
+    known: float
+    """Higher is more like a trained class."""
+
+
 class Predictor(ABC):
     classes: tuple[str, ...]
     framing: Framing
+    saw_target: str | None
+    """What an adapted or distilled model has seen of a target."""
 
     @property
     @abstractmethod
     def depends_on_batch(self) -> bool:
         """Whether an image's logits depend on the other images of its batch."""
+
+    @property
+    @abstractmethod
+    def can_abstain(self) -> bool: ...
 
     @abstractmethod
     def calibrated_logits(
@@ -48,11 +65,26 @@ class Predictor(ABC):
         batches: Iterable[Sequence[Item]],
         read: Callable[[Item], np.ndarray],
         on_unreadable: OnUnreadable | None = None,
+        abstain: bool = False,
     ) -> Iterator[tuple[list[Item], np.ndarray]]:
-        """Each batch's readable items, and their logits. `read` gives an item's pixels, not yet framed."""
+        """Each batch's readable items, and their logits. With `abstain`, a last column holds `known`.
 
-    def predict(self, images: Any, top_k: int = 1) -> list[Prediction]:
-        """Each image's likeliest classes, in the order of the images.
+        `read` gives an item's pixels, not yet framed.
+        """
+
+    def logits_of(self, images: ImageSet, title: str = "Scoring", abstain: bool = False) -> np.ndarray:
+        """`calibrated_logits` of every image, in the order of the set."""
+        found = np.empty((len(images), len(self.classes) + abstain), np.float32)
+        with progress(title, len(images)) as bar:
+            for rows, logits in self.calibrated_logits(
+                self.batches(len(images)), images.__getitem__, None, abstain
+            ):
+                found[rows] = logits
+                bar.advance(len(rows))
+        return found
+
+    def predict(self, images: Any, top_k: int = 1, *, abstain: bool = False) -> list[Any]:
+        """Each image's likeliest classes, in the order of the images, as `(path, label, confidence)`.
 
         Parameters
         ----------
@@ -61,21 +93,23 @@ class Predictor(ABC):
             Values are whole numbers from 0 to 255, or floats from 0 to 1. Any size will do.
         top_k
             Predictions for each image, the likeliest first.
+        abstain
+            Each prediction also has `known`, and has no label if the image is of none of the classes.
 
         Examples
         --------
         >>> [(path, label, confidence)] = model.predict("cat.jpg")
         """
-        return list(self.stream(images, top_k))
+        return list(self.stream(images, top_k, abstain=abstain))
 
     def stream(
-        self, images: Any, top_k: int = 1, on_unreadable: OnUnreadable | None = None
-    ) -> Iterator[Prediction]:
+        self, images: Any, top_k: int = 1, on_unreadable: OnUnreadable | None = None, *, abstain: bool = False
+    ) -> Iterator[Any]:
         """`predict` for any number of images, one prediction at a time.
 
         Parameters
         ----------
-        images, top_k
+        images, top_k, abstain
             As for `predict`.
         on_unreadable
             Called with the error of each damaged image, which is then skipped. Without it, that is raised.
@@ -86,7 +120,7 @@ class Predictor(ABC):
         """
         if top_k < 1:
             raise PmdgError(f"top_k must be 1 or more, not {top_k}.")
-        answers = self._ranked(self.numbered_batches(images), top_k, on_unreadable)
+        answers = self._ranked(self.numbered_batches(images), top_k, on_unreadable, abstain)
         return map(itemgetter(1), sorted(answers, key=itemgetter(0)) if self.depends_on_batch else answers)
 
     def batches(self, count: int) -> list[list[int]]:
@@ -108,13 +142,18 @@ class Predictor(ABC):
         return image if isinstance(image, np.ndarray) else self.framing.read(image)
 
     def _ranked(
-        self, batches: Iterable[list[Numbered]], top_k: int, on_unreadable: OnUnreadable | None
-    ) -> Iterator[tuple[int, Prediction]]:
-        for batch, logits in self.calibrated_logits(batches, self.pixels_of, on_unreadable):
-            for (place, image), confidences in zip(batch, softmax(logits), strict=True):
+        self, batches: Iterable[list[Numbered]], top_k: int, on_unreadable: OnUnreadable | None, abstain: bool
+    ) -> Iterator[tuple[int, Prediction | OpenPrediction]]:
+        for batch, outputs in self.calibrated_logits(batches, self.pixels_of, on_unreadable, abstain):
+            rows = zip(batch, softmax(outputs[:, : len(self.classes)]), outputs[:, -1].tolist(), strict=True)
+            for (place, image), confidences, known in rows:
                 path = os.fspath(image) if isinstance(image, Path) else None
                 for index in np.argsort(-confidences, kind="stable")[:top_k]:
-                    yield place, Prediction(path, self.classes[index], float(confidences[index]))
+                    label, confidence = self.classes[index], float(confidences[index])
+                    if abstain:
+                        yield place, OpenPrediction(path, label if known >= 0 else None, confidence, known)
+                    else:
+                        yield place, Prediction(path, label, confidence)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -1,17 +1,18 @@
-"""Accuracy and the other measures of a model's predictions on labelled images."""
+"""Accuracy and the other measures of a model's predictions on labelled images. It needs no torch."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
+from pmdg.inference.predictor import softmax
 from pmdg.results import are_imbalanced
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _CALIBRATION_BINS = 15
 
@@ -33,14 +34,20 @@ class Score:
 
     @classmethod
     def of(
-        cls, logits: Tensor, labels: Tensor, sampled: Iterable[int] = (), temperature: float = 1.0
+        cls, logits: "Tensor", labels: "Tensor", sampled: Iterable[int] = (), temperature: float = 1.0
     ) -> Self:
-        loss = cross_entropy(logits, labels, reduction="sum").item()
+        from torch.nn.functional import cross_entropy
+
+        score = cls.of_arrays(logits.numpy(), labels.numpy(), temperature)
         sample = tuple((logits[row].numpy().copy(), int(labels[row])) for row in sampled)
-        confidences = (logits / temperature).softmax(1).amax(1).numpy()
+        return replace(score, total_loss=cross_entropy(logits, labels, reduction="sum").item(), sample=sample)
+
+    @classmethod
+    def of_arrays(cls, logits: np.ndarray, labels: np.ndarray, temperature: float = 1.0) -> Self:
+        """Without the loss, which only training needs."""
         # Probabilities would round to 1, and tie.
-        margins = (logits[:, 1] - logits[:, 0]).numpy() if logits.shape[1] == 2 else np.empty(0)
-        return cls(labels.numpy(), logits.argmax(1).numpy(), loss, sample, confidences, margins)
+        margins = logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else np.empty(0)
+        return cls(labels, logits.argmax(1), float("nan"), (), softmax(logits / temperature).max(1), margins)
 
     @classmethod
     def joined(cls, scores: Iterable[Self]) -> Self:
@@ -56,8 +63,8 @@ class Score:
 
     def at_temperature(self, temperature: float) -> Self:
         """The same score with other confidences. Its sample must hold every image."""
-        logits = torch.from_numpy(np.stack([logits for logits, _ in self.sample]))
-        return replace(self, confidences=(logits / temperature).softmax(1).amax(1).numpy())
+        logits = np.stack([logits for logits, _ in self.sample])
+        return replace(self, confidences=softmax(logits / temperature).max(1))
 
     @property
     def count(self) -> int:
@@ -93,10 +100,7 @@ class Score:
         """The area under the ROC curve. None unless the model has two classes, and both have an image."""
         if not self.margins.size or self.labels.min() == self.labels.max():
             return None
-        negatives, positives = np.sort(self.margins[self.labels == 0]), self.margins[self.labels == 1]
-        # The share of pairs that are in the right order. A tie counts half.
-        below = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
-        return float(below.mean() / (2 * len(negatives)))
+        return auroc(self.margins[self.labels == 0], self.margins[self.labels == 1])
 
     @property
     def calibration_error(self) -> float:
@@ -122,6 +126,13 @@ class Score:
         size = max(self.labels.max(), self.predictions.max()) + 1
         right = self.labels[self.labels == self.predictions]
         return [np.bincount(each, minlength=size) for each in (right, self.labels, self.predictions)]
+
+
+def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
+    """The share of pairs in which the positive has the higher score. A tie counts half."""
+    ordered = np.sort(negatives)
+    below = ordered.searchsorted(positives, "left") + ordered.searchsorted(positives, "right")
+    return float(below.mean() / (2 * len(ordered)))
 
 
 def accuracies(scores: Mapping[str, Score]) -> dict[str, float]:

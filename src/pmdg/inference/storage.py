@@ -15,10 +15,12 @@ from pmdg.inference.model import Model
 from pmdg.models.backbone import Backbone, BackboneSpec
 from pmdg.models.classifier import Classifier
 from pmdg.models.model_file import model_path, read_model_file, refusing_damage, write_model_file
+from pmdg.models.novelty import Novelty
 from pmdg.models.origins import TimmName, load_weights, origin_of, stored_architecture
 from pmdg.runtime.device import choose_device, uses_bfloat16
 
 _TIMM_PREFIX = "timm:"
+_NOVELTY_PREFIX = "novelty."
 
 
 def save(model: Model, spec: BackboneSpec, path: Path) -> None:
@@ -36,8 +38,9 @@ def save(model: Model, spec: BackboneSpec, path: Path) -> None:
         "backbone": asdict(replace(spec, name=architecture.name)),
         "architecture": asdict(architecture),
         "layout": model.classifier.layout,
-    }
-    write_model_file(path, description, model.classifier.state_dict())
+    } | ({"saw_target": model.saw_target} if model.saw_target else {})
+    novelty = model.novelty.state_dict(prefix=_NOVELTY_PREFIX) if model.novelty else {}
+    write_model_file(path, description, model.classifier.state_dict() | novelty)
 
 
 def load(
@@ -47,30 +50,16 @@ def load(
     device: str = "auto",
     precision: str = "auto",
 ) -> Model:
-    """Opens a trained model. A damaged file is refused.
-
-    Parameters
-    ----------
-    model
-        A run's folder, its `model.safetensors`, or `timm:NAME` for a published ImageNet classifier.
-    backbone
-        For a model with a network of your own: the `module:factory` that may be imported to build it.
-    device
-        auto, cpu, cuda, cuda:N or mps.
-    precision
-        auto, fp32 or bf16. With auto, a model trained in float32 is also used in float32.
-
-    Examples
-    --------
-    >>> model = pmdg.load("run")
-    >>> model.classes
-    ('cat', 'dog')
-    """
+    """`pmdg.load` for the models that run in torch."""
     name = os.fspath(model)
     if name.lower().startswith(_TIMM_PREFIX):
         if backbone:
             raise PmdgError(f"{name} is a whole model, so leave out the backbone {backbone}.")
         return _load_published(name[len(_TIMM_PREFIX) :], choose_device(device), precision)
+    if name.lower().endswith((".onnx", ".pt2")):
+        raise PmdgError(
+            f"{name} is an exported file, which this command cannot use. Give the folder of its run."
+        )
     path = model_path(name)
     if not path.is_file():
         raise PmdgError(f"There is no model at {path}. Give the folder of a run, or timm:NAME.")
@@ -89,8 +78,22 @@ def _load_file(path: Path, factory: str | None, device: torch.device, precision:
     spec = replace(spec, pretrained=False, bfloat16=bfloat16)
     with torch.random.fork_rng(devices=[]):  # Initial weights are drawn, only to be overwritten.
         classifier = Classifier.from_layout(layout, partial(Backbone, spec, architecture=architecture))
+    of_novelty = {
+        key.removeprefix(_NOVELTY_PREFIX): weights.pop(key)
+        for key in list(weights)
+        if key.startswith(_NOVELTY_PREFIX)
+    }
     load_weights(classifier, weights, path)
-    return Model(classifier.to(device).eval(), classes, framing, device, temperature)
+    novelty = Novelty(**of_novelty).to(device) if of_novelty else None
+    return Model(
+        classifier.to(device).eval(),
+        classes,
+        framing,
+        device,
+        temperature,
+        novelty,
+        description.get("saw_target"),
+    )
 
 
 def _load_published(name: str, device: torch.device, precision: str) -> Model:

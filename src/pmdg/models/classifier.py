@@ -60,7 +60,17 @@ class Classifier(nn.Module):
         return self.activation(self.featurizer(images))
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.features(images)
-        if self._layout.append_batch_mean:
-            features = torch.cat([features, features.mean(0).expand_as(features)], dim=1)
-        return self.head(features)
+        return self.head(self.with_batch_mean(self.features(images)))
+
+    def with_batch_mean(self, features: Tensor) -> Tensor:
+        """What the head takes: the features, and for MTL their mean too."""
+        if not self._layout.append_batch_mean:
+            return features
+        return torch.cat([features, features.mean(0).expand_as(features)], dim=1)
+
+    def on(self, make_featurizer: MakeFeaturizer) -> Self:
+        """This classifier's head behind another featurizer."""
+        with torch.random.fork_rng(devices=[]):
+            other = type(self)(self._layout, make_featurizer)
+        other.head = self.head
+        return other.eval()

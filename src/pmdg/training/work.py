@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,6 @@ from pmdg.features.head import Fit, HeadProblem, HeldOutHeads
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
 from pmdg.models.backbone import Backbone
-from pmdg.models.classifier import Classifier
 from pmdg.runs import Run
 from pmdg.runtime.ranks import Ranks
 from pmdg.training.inputs import fingerprints
@@ -110,10 +109,8 @@ class Work:
 
     def on_images(self, on_features: Model) -> Model:
         """The model with the frozen backbone in front of its head."""
-        trained = cast(Classifier, on_features.classifier)
-        classifier = Classifier.from_layout(trained.layout, lambda extra_channels=0: self.extractor.backbone)
-        classifier.head = trained.head
-        return replace(on_features, classifier=classifier.eval())
+        classifier = on_features.classifier.on(lambda extra_channels=0: self.extractor.backbone)
+        return replace(on_features, classifier=classifier)
 
     def notify(self, kind: str, step: int, values: Mapping[str, Any]) -> None:
         if self.callback and self.ranks.is_first:

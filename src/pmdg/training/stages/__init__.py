@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pmdg.config import AUTO
 from pmdg.runs import Run
 from pmdg.training.plan import Plan
+from pmdg.training.stages.abstention import learn_abstention
 from pmdg.training.stages.choosing import choose_domains
 from pmdg.training.stages.finishing import calibrate, score, write_run
 from pmdg.training.stages.fitting import fit_head
@@ -22,6 +23,7 @@ def stages_of(plan: Plan) -> list[Stage]:
         fit_head: config.linear_probe,
         train_by_steps: config.fine_tune is not False,
         calibrate: True,
+        learn_abstention: config.abstention,
         score: True,
         review: True,
         write_run: True,

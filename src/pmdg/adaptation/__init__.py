@@ -1,0 +1,1 @@
+"""Adapts a trained model to a new site, from that site's images."""
