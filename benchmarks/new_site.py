@@ -2,7 +2,7 @@
 
     python benchmarks/new_site.py TASKS --out DIR [--source NAME…]
 
-Give it the DIR of benchmarks/shifts.py, whose cached features it reuses. Random choices are drawn three times.
+It reuses the cached features in the DIR of benchmarks/shifts.py. Random choices are drawn three times.
 """
 
 import argparse

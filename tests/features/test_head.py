@@ -42,7 +42,7 @@ def test_both_forms_are_weighted_ridge_regression(count, width, seed):
 
     features, wanted = features.repeat_interleave(repeats, 0), wanted.repeat_interleave(repeats, 0)
     centred = features - features.mean(0)
-    penalty = (5 * centred.square().sum(0).mean()).sqrt() * torch.eye(width)
+    penalty = (centred.square().sum() / 150).sqrt() * torch.eye(width)
     right_side = torch.cat([wanted - wanted.mean(0), torch.zeros(width, 3)])
     expected = torch.linalg.lstsq(torch.cat([centred, penalty]), right_side).solution.T
     torch.testing.assert_close(

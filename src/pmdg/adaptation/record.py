@@ -78,7 +78,7 @@ def adapted_result(
             "data": dict(parent["data"]) | {"images": parent["data"]["images"] | {"test": counts}},
             "config": parent["config"]
             | {"derived": config.derived, "adapted": "with labels" if with_labels else "without labels"},
-            "saw_target": f"This model was adapted to {count:,} images of the target, {with_labels} with labels.",
+            "saw_target": f"This model was adapted to {count:,} target images, {with_labels} with labels.",
             "adaptation": {
                 "images": count,
                 "labelled": with_labels,

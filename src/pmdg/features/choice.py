@@ -76,7 +76,7 @@ def judge(
     """`source` must hold every image of the `views`. `labels` and `folds` are those of the pool."""
 
     def is_right(examples: Examples, *domains: Examples) -> np.ndarray:
-        heads = HeldOutHeads(HeadProblem(labels, len(classes), domains), folds)
+        heads = HeldOutHeads(HeadProblem(labels, len(classes), domains, consistency=0), folds)
         wanted = examples.soft_labels(labels, len(classes)).argmax(1)
         return (heads.logits(examples).argmax(1) == wanted).numpy()
 
@@ -85,9 +85,7 @@ def judge(
     accuracy, chance = _balanced(right_as_it_is[source.rows], labels[source.rows]), 1 / len(classes)
     can_judge = accuracy - chance > 2 * math.sqrt(chance * (1 - chance) / len(source))
 
-    originals = {
-        name: source.features[np.searchsorted(source.rows, view.rows)] for name, view in views.items()
-    }
+    originals = {name: source.features_of(view.rows) for name, view in views.items()}
     moves = normalize(
         torch.stack([(view.features - originals[name]).mean(0) for name, view in views.items()])
     )
@@ -105,9 +103,7 @@ def judge(
         if can_judge:
             reason = _reason_to_drop(candidate, _classes_lost(before, after, own_labels, classes))
         else:
-            reason = (
-                None if name == _MILDEST else "the backbone's features cannot show that it keeps the class"
-            )
+            reason = None if name == _MILDEST else "the backbone cannot show that the class is kept"
         candidates.append(replace(candidate, dropped_because=reason))
     candidates.sort(key=lambda each: (bool(each.dropped_because), -each.score))
     return Advice(tuple(candidates), accuracy, len(source))
@@ -126,10 +122,10 @@ def _reason_to_drop(candidate: Candidate, lost: list[str]) -> str | None:
     if candidate.name in _DAMAGE:
         if candidate.label_kept < _LEAST_KEPT_BY_AUGMENTATION:
             return _DAMAGE[candidate.name]
-        return f"{_DAMAGE[candidate.name]} of many images of {lost[0]}" if lost else None
+        return f"{_DAMAGE[candidate.name]} for many images of {lost[0]}" if lost else None
     if candidate.label_kept < _LEAST_KEPT_BY_TRANSFORM:
-        return "it hides what tells the classes apart"
-    return "it makes no new domain" if candidate.distance <= 1 else None
+        return "too much of what tells the classes apart is lost"
+    return "the images stay too like the source" if candidate.distance <= 1 else None
 
 
 def _classes_lost(

@@ -35,6 +35,10 @@ class Examples:
         """Each example's own image in the pool."""
         return self.images[:, 0]
 
+    def features_of(self, rows: np.ndarray) -> Tensor:
+        """Of some images of the pool. The examples must be in the pool's order."""
+        return self.features[np.searchsorted(self.rows, rows)]
+
     def subset(self, chosen: np.ndarray) -> Self:
         return type(self)(self.features[chosen], self.images[chosen], self.shares[chosen])
 

@@ -27,9 +27,11 @@ class HeadProblem:
     """Of the pool's images."""
     num_classes: int
     domains: Sequence[Examples]
-    """The source as it is, then its pseudo-domains."""
+    """The source as it is, then its pseudo-domains, whose images must be among the source's."""
     names: Tensor | None = None
     class_balanced: bool = True
+    consistency: float = 0.3
+    """The weight of the squared difference between an image's logits in the source and in a pseudo-domain."""
 
     def fit(self, allowed: np.ndarray | None = None) -> Fit:
         """On the `allowed` images, a mask over the pool, or on all."""
@@ -40,12 +42,20 @@ class HeadProblem:
         weights = torch.cat([self._weights(each) * (1 if each is source else boost) for each in domains])
         features = torch.cat([each.features for each in domains])
         soft_labels = torch.cat([each.soft_labels(self.labels, self.num_classes) for each in domains])
-        head = ridge_head(features, soft_labels, weights)
+        head = ridge_head(features, soft_labels, weights, self._nuisances(domains))
         if self.names is None:
             return Fit(head, None)
         centre = weights @ features / weights.sum()
         prior = name_prior(self.names, source.features, self.labels[source.rows], centre)
         return Fit(LinearHead(head.weight + prior.head.weight, head.bias + prior.head.bias), prior)
+
+    def _nuisances(self, domains: Sequence[Examples]) -> Tensor | None:
+        source, *views = domains
+        if not (views and self.consistency):
+            return None
+        unmixed = [view.subset((view.shares[:, 0] == 1).numpy()) for view in views]
+        moves = torch.cat([view.features - source.features_of(view.rows) for view in unmixed])
+        return moves * (self.consistency / max(len(moves), 1)) ** 0.5
 
     def _weights(self, examples: Examples) -> Tensor:
         """Balanced within each domain, or a domain's look would stand for its commonest class."""

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-# In units of the features' mean variance. With less, the head leans on faint directions that a shift upsets.
-_PENALTY = 5.0
+# Of the features' total variance. With less, the head leans on faint directions that a shift upsets.
+_PENALTY = 1 / 150
 _LEAST_MARGIN = 0.1
-_ROWS_AT_ONCE = 4096
 
 
 class LinearHead(NamedTuple):
@@ -20,9 +20,12 @@ class LinearHead(NamedTuple):
         return torch.addmm(self.bias, features, self.weight.T)
 
 
-def ridge_head(features: Tensor, soft_labels: Tensor, weights: Tensor) -> LinearHead:
+def ridge_head(
+    features: Tensor, soft_labels: Tensor, weights: Tensor, nuisances: Tensor | None = None
+) -> LinearHead:
     """Fits N×F `features` to N×C `soft_labels`, with a weight for each row.
 
+    `nuisances`, M×F, are changes of the features. The squared change that each makes to the logits is penalised.
     The logits are 0 at the mean feature, and are rescaled so that the true class leads by 1 on average.
     """
     weights = weights / weights.sum()
@@ -30,13 +33,14 @@ def ridge_head(features: Tensor, soft_labels: Tensor, weights: Tensor) -> Linear
     root = weights.sqrt()[:, None]
     rows, wanted = (features - mean).mul_(root), (soft_labels - shares).mul_(root)
     tiny = torch.finfo(torch.float32).eps  # Identical images have no variance.
-    penalty = _PENALTY * (torch.linalg.vector_norm(rows).square() / len(mean)).clamp_min(tiny)
+    penalty = _PENALTY * torch.linalg.vector_norm(rows).square().clamp_min(tiny)
+    if nuisances is not None:
+        rows, wanted = torch.cat([rows, nuisances]), pad(wanted, (0, 0, 0, len(nuisances)))
 
     if len(rows) < len(mean):  # The dual form is the smaller system.
         weight = rows.T @ _solve(rows @ rows.T, penalty, wanted)
     else:
-        covariance = sum(part.T @ part for part in rows.split(_ROWS_AT_ONCE))
-        weight = _solve(torch.as_tensor(covariance), penalty, rows.T @ wanted)
+        weight = _solve(rows.T @ rows, penalty, rows.T @ wanted)
     margin = (weight * (rows.T @ wanted)).sum() / wanted.square().sum().clamp_min(tiny)
     weight = weight / margin.clamp_min(_LEAST_MARGIN)
     return LinearHead(weight.T.contiguous(), -mean @ weight)

@@ -36,7 +36,7 @@ def choose_domains(work: Work, run: Run) -> None:
     )
     for reason in dict.fromkeys(filter(None, (each.dropped_because for each in advice.candidates))):
         names = [title_of(each.name) for each in advice.candidates if each.dropped_because == reason]
-        say(f"Not training with {', '.join(names)}: {reason}.")
+        say(f"Not training with {' or '.join(names)}: {reason}.")
 
 
 def assess(work: Work, candidates: Domains) -> Advice:

@@ -32,10 +32,11 @@ def fit_head(work: Work, run: Run) -> None:
     steps_follow = config.fine_tune is True
     if steps_follow and run.checkpoint_path.exists():
         return
-    rows = np.arange(len(pool))
+    rows, views = np.arange(len(pool)), sample_views(work, work.domains).values()
     if steps_follow and not config.freeze_backbone:
         rows = sample_rows(pool, _IMAGES_FOR_A_START, "source", _IMAGES_PER_CLASS_FOR_A_START)
-    domains = [embed_rows(work.extractor, pool, rows), *sample_views(work, work.domains).values()]
+        rows = np.unique(np.concatenate([rows, *(view.rows for view in views)]))
+    domains = [embed_rows(work.extractor, pool, rows), *views]
     problem = HeadProblem(pool.labels, len(work.splits.classes), domains, _names(work), config.class_balanced)
     if steps_follow:
         work.head = FittedHead(problem, None)
