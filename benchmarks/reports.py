@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from processes import measure_pmdg
 
 from pmdg.config import Config
+from pmdg.jobs import PLAN_FILE
 from pmdg.registry import ALGORITHMS
-from pmdg.reports.jobs import PLAN_FILE
 from pmdg.runs import Run
 
 DOMAINS = ("a", "b", "c", "d")

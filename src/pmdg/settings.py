@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from numbers import Integral, Real
 from os import PathLike, fspath
+from textwrap import shorten
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -12,6 +13,7 @@ from pmdg.errors import PmdgError, match_name
 
 T = TypeVar("T")
 
+_LONGEST_VALUE_SHOWN = 200
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -49,14 +51,19 @@ def convert(value: Any, hint: Any, name: str) -> Any:
         return tuple(convert(item, arguments[0], name) for item in items)
     if origin is dict:
         if not isinstance(value, Mapping):
-            raise PmdgError(f"{name} must be a table of names and values, not {value!r}.")
+            raise PmdgError(f"{name} must be a table of names and values, not {_short(value)}.")
         return {key: convert(item, arguments[1], f"{name}.{key}") for key, item in value.items()}
     if hint not in _DESCRIPTIONS:
         return fspath(value) if isinstance(value, PathLike) else value
     try:
         return _scalar(value, hint)
     except (KeyError, ValueError):
-        raise PmdgError(f"{name} must be {_DESCRIPTIONS[hint]}, not {value!r}.") from None
+        raise PmdgError(f"{name} must be {_DESCRIPTIONS[hint]}, not {_short(value)}.") from None
+
+
+def _short(value: Any) -> str:
+    """An array or a long list would fill the screen."""
+    return shorten(repr(value), _LONGEST_VALUE_SHOWN, placeholder=" …")
 
 
 def _scalar(value: Any, hint: type) -> Any:

@@ -18,11 +18,11 @@ from pmdg.algorithms.core.draws import StepDraws
 from pmdg.algorithms.core.optimizer import Optimizer
 from pmdg.algorithms.fishr import _gradient_variances
 from pmdg.algorithms.rsc import below_quantile
-from pmdg.algorithms.swad import Swad
 from pmdg.batch import Batch
 from pmdg.errors import PmdgError
 from pmdg.models.heads import make_head
 from pmdg.registry import ALGORITHMS
+from pmdg.training.swad import Swad
 
 OBJECTIVES = [name for name in ALGORITHMS.built_in if issubclass(getattr(algorithms, name), Objective)]
 

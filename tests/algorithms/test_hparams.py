@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 from pmdg.algorithms import resolve_hparams
 from pmdg.errors import PmdgError
 from pmdg.registry import ALGORITHMS
+from pmdg.training.swad import Swad
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from(["PACS", "DomainNet", "RotatedMNIST", "my photos"]))
 def test_resolved_values_survive_toml_and_a_second_resolution(hparams_seed, dataset):
     for name in list(ALGORITHMS.built_in)[hparams_seed % 6 :: 6]:
-        values = resolve_hparams(name, {}, dataset=dataset, hparams_seed=hparams_seed, swad=True)
+        values = resolve_hparams(name, {}, dataset=dataset, hparams_seed=hparams_seed, selection=Swad)
         saved = tomllib.loads(tomli_w.dumps(values))
-        assert resolve_hparams(name, saved, dataset="other", hparams_seed=5, swad=True) == values
+        assert resolve_hparams(name, saved, dataset="other", hparams_seed=5, selection=Swad) == values
 
 
 def test_values_may_be_typed_as_text_and_names_in_any_case():
@@ -42,7 +43,6 @@ def test_lr_reaches_the_algorithms_that_have_rates_of_their_own():
     ("name", "given", "message"),
     [
         ("SD", {"sd_regg": 1}, "Did you mean sd_reg"),
-        ("SD", {"n_converge": 3}, "only with --swad"),
         ("SD", {"lr": 0}, "lr must be above 0"),
         ("SD", {"lr": "nan"}, "lr must be a number"),
         ("SD", {"resnet_dropout": 1}, "below 1"),

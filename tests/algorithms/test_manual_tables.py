@@ -7,8 +7,8 @@ from pathlib import Path
 from algorithms.toys import build, toy_batch
 
 from pmdg.algorithms.catalogue import describe, describe_hparams
-from pmdg.algorithms.swad import Swad
 from pmdg.registry import ALGORITHMS
+from pmdg.training.swad import Swad
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs/algorithms.md"

@@ -17,7 +17,7 @@ from torch.nn.functional import one_hot
 
 from pmdg.algorithms import Context, Minibatch, Problem, build_algorithm, resolve_hparams
 from pmdg.algorithms.core.draws import StepDraws
-from pmdg.algorithms.swad import Swad
+from pmdg.training.swad import Swad
 
 ORACLES = Path(os.environ.get("PMDG_ALGORITHM_ORACLES") or Path(__file__).parents[1] / "oracles/algorithms")
 TOLERANCE = {"rtol": 1e-8, "atol": 1e-8}

@@ -2,7 +2,7 @@
 
 import time
 
-from pmdg.reports.jobs import PLAN_FILE, Job
+from pmdg.jobs import PLAN_FILE, Job
 
 SMALL = {
     "backbone": "test_resnet",

@@ -134,3 +134,41 @@ def test_the_command_needs_neither_torch_nor_pandas(tmp_path):
     command = [sys.executable, "-c", code, "report", tmp_path, "--format", "csv"]
     rows = csv.DictReader(subprocess.check_output(command, text=True).splitlines())
     assert [float(row["accuracy"]) for row in rows] == [50, 50, 50]
+
+
+def two_methods(folder):
+    for algorithm, lead in (("ERM", 0), ("my_module:Mine", 0.1)):
+        for seed, accuracy in enumerate([0.5, 0.7]):
+            write_run(
+                folder, "a", test={"b": accuracy + lead, "c": 0.9 - 2 * lead}, algorithm=algorithm, seed=seed
+            )
+    return folder
+
+
+def test_the_best_is_bold_the_average_has_an_error_and_methods_have_display_names(tmp_path):
+    named = report(two_methods(tmp_path), names={"my_module:Mine": "Ours_1"})
+    erm, ours = (
+        [cell.strip() for cell in line.split("|")][-5:-2]
+        for line in named.render("markdown").splitlines()[4:6]
+    )
+    assert erm == ["60.0 ± 7.1", "**90.0 ± 0.0**", "**75.0 ± 3.5**"]
+    assert ours == ["**70.0 ± 7.1**", "70.0 ± 0.0", "70.0 ± 3.5"]
+    assert r"Ours\_1" in named.render("latex") and r"\textbf{70.0 $\pm$ 7.1}" in named.render("latex")
+    assert set(named.trials()["hp.lr"]) == {0.1}
+
+
+def test_another_measure_is_tabulated_for_the_same_weights(tmp_path):
+    frame = report(two_methods(tmp_path), measure="balanced-accuracy").frame()
+    assert frame.balanced_accuracy.tolist()[:3] == pytest.approx([80, 95, 87.5])
+    assert "A run has no macro_f1" in str(report(tmp_path, measure="macro_f1"))
+    with pytest.raises(PmdgError, match="only for the weights that source validation kept"):
+        report(tmp_path, measure="auroc", selection="oracle")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(tmp_path):
+    tables = report(two_methods(tmp_path), names={"ERM": r"50% & {more} \relax †‡"}).render("latex")
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{tables}\\end{{document}}", encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, timeout=60)
+    assert (tmp_path / "paper.pdf").stat().st_size > 1000

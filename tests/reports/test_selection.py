@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from reports.made_up import DOMAINS, write_domainbed_run, write_run
 
 from pmdg.reports import report
-from pmdg.reports.scores import Score, average
+from pmdg.reports.scores import SeedScores, average
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/algorithms/selection.json").read_text())
 RULES = {"training_domain": "source-validation", "leave_one_out": "leave-one-out", "oracle": "oracle"}
@@ -108,7 +108,7 @@ def test_a_domainbed_run_that_was_cut_off_has_no_result_and_a_restart_replaces_i
 @given(st.lists(st.dictionaries(st.integers(0, 4), st.floats(0, 1)), min_size=1, max_size=4))
 def test_an_average_uses_only_the_seeds_that_every_score_has(by_seed):
     trials = [fmean(own[seed] for own in by_seed) for seed in range(5) if all(seed in own for own in by_seed)]
-    result = average([Score(own) for own in by_seed])
+    result = average([SeedScores(own) for own in by_seed])
     assert result.mean == (pytest.approx(100 * fmean(trials)) if trials else None)
     expected = pytest.approx(100 * pstdev(trials) / len(trials) ** 0.5, abs=1e-9) if len(trials) > 1 else None
     assert result.error == expected

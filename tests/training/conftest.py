@@ -1,4 +1,6 @@
 import pytest
+import timm
+import torch
 from training.tiny import TINY
 
 import pmdg
@@ -17,3 +19,15 @@ def shapes(tmp_path_factory):
 def finished(shapes, tmp_path_factory):
     """An unbroken run with the settings TINY."""
     return pmdg.train(shapes, out=tmp_path_factory.mktemp("finished"), **TINY)
+
+
+@pytest.fixture
+def random_weights_pass_for_pretrained(monkeypatch):
+    create = timm.create_model
+
+    def create_seeded(name, pretrained=False, **rest):
+        with torch.random.fork_rng():
+            torch.manual_seed(0) if pretrained else None
+            return create(name, **rest)
+
+    monkeypatch.setattr(timm, "create_model", create_seeded)

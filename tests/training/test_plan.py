@@ -97,6 +97,12 @@ def test_a_run_records_the_warm_up_that_it_trained_with(shapes, tmp_path, given,
     assert planned(shapes, run.config_path).hparams["irm_penalty_anneal_iters"] == trained
 
 
+def test_swads_hyperparameters_need_swad(shapes):
+    assert planned(shapes, swad=True, hp={"n_converge": 2}).config.hp["n_converge"] == 2
+    with pytest.raises(PmdgError, match="only with --swad"):
+        planned(shapes, hp={"n_converge": 2})
+
+
 def test_a_search_varies_the_recipes_values_around_them_and_keeps_the_users(shapes):
     plans = [planned(shapes, hparams_seed=seed) for seed in range(1, 9)]
     rates = [plan.hparams["lr"] for plan in plans]

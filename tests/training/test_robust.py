@@ -4,12 +4,10 @@ import csv
 import json
 import shutil
 
-import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
-from training.tiny import TINY, assert_close_weights, assert_same_run, work_for
+from training.tiny import HEAD, HUES, TINY, VIT, assert_close_weights, assert_same_run, tinted, work_for
 
 import pmdg
 from pmdg.cli import main
@@ -22,20 +20,7 @@ from pmdg.training.selection import KeepLatestSound
 from pmdg.training.stages.fitting import fit_head
 from pmdg.training.trainer import Trainer
 
-VIT = {"backbone": "test_vit", "image_size": 32, "device": "cpu", "precision": "fp32"}
-HEAD = VIT | {"fine_tune": False, "rich_features": True}
-
-
-@pytest.fixture(autouse=True)
-def random_weights_pass_for_pretrained(monkeypatch):
-    create = timm.create_model
-
-    def create_seeded(name, pretrained=False, **rest):
-        with torch.random.fork_rng():
-            torch.manual_seed(0) if pretrained else None
-            return create(name, **rest)
-
-    monkeypatch.setattr(timm, "create_model", create_seeded)
+pytestmark = pytest.mark.usefixtures("random_weights_pass_for_pretrained")
 
 
 @pytest.fixture
@@ -46,19 +31,6 @@ def forward_passes(monkeypatch):
         Backbone, "forward", lambda self, images: (sizes.append(len(images)), forward(self, images))[1]
     )
     return sizes
-
-
-def tinted(folder, tints, count=20, seed=0):
-    rng = np.random.default_rng(seed)
-    for name, tint in tints.items():
-        (folder / name).mkdir(parents=True)
-        for number in range(count):
-            pixels = np.kron(rng.normal(tint, 25, (8, 8, 3)), np.ones((4, 4, 1)))
-            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name / f"{number}.png")
-    return folder
-
-
-HUES = {"red": (160, 100, 100), "green": (100, 160, 100), "blue": (100, 100, 160)}
 
 
 @pytest.mark.parametrize("algorithm", ["SD", "ARM", "MTL", "ADRMX", "ERM++", "URM"])

@@ -28,6 +28,7 @@ def test_the_run_folder(finished):
         "model.safetensors",
         "predictions.csv",
         "result.json",
+        "source.safetensors",
     }
     assert [record["step"] for record in finished.metrics] == [0, 4, 8, 11]
     assert not any("test" in record for record in finished.metrics)
@@ -91,6 +92,8 @@ def test_tracking_targets_changes_nothing_else(shapes, finished, tmp_path):
     assert by_step[run.result["selected_step"]]["test"] == run.result["test"]
     logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("target_holdout/ink")
     assert [event.step for event in logged] == list(by_step)
+    rates = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("steps/learning_rate")
+    assert {event.step: event.value for event in rates} == pytest.approx(dict.fromkeys(range(12), 0.003))
 
 
 def test_the_callers_random_state_is_left_alone(shapes, tmp_path):

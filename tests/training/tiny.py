@@ -2,7 +2,9 @@
 
 import sys
 
+import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 
 from pmdg.data import load_splits
@@ -26,6 +28,8 @@ TINY = {
     "hp": {"lr": 0.003},
     "device": "cpu",
 }
+VIT = {"backbone": "test_vit", "image_size": 32, "device": "cpu", "precision": "fp32"}
+HEAD = VIT | {"fine_tune": False, "rich_features": True}
 PMDG = [sys.executable, "-m", "pmdg"]
 
 
@@ -65,3 +69,16 @@ def assert_same_run(run, other):
 
 def assert_close_weights(run, other, tolerance):
     torch.testing.assert_close(load_file(run.model_path), load_file(other.model_path), atol=tolerance, rtol=0)
+
+
+def tinted(folder, tints, count=20, seed=0):
+    rng = np.random.default_rng(seed)
+    for name, tint in tints.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(count):
+            pixels = np.kron(rng.normal(tint, 25, (8, 8, 3)), np.ones((4, 4, 1)))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name / f"{number}.png")
+    return folder
+
+
+HUES = {"red": (160, 100, 100), "green": (100, 160, 100), "blue": (100, 100, 160)}

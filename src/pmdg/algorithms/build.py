@@ -10,7 +10,6 @@ from pmdg.algorithms.core.context import Context
 from pmdg.algorithms.core.hparams import Hparam, complete, declared
 from pmdg.algorithms.core.method import Problem
 from pmdg.algorithms.core.objective import Minimiser, Objective
-from pmdg.algorithms.swad import Swad
 from pmdg.errors import PmdgError
 from pmdg.models.featurizer import MakeFeaturizer
 from pmdg.progress import say
@@ -32,9 +31,12 @@ def resolve_hparams(
     dataset: str,
     hparams_seed: int = 0,
     trial_seed: int = 0,
-    swad: bool = False,
+    selection: type | None = None,
 ) -> dict[str, Any]:
-    """Every hyperparameter: as `given`, or else DomainBed's default (`hparams_seed` 0) or random draw."""
+    """Every hyperparameter: as `given`, or else DomainBed's default (`hparams_seed` 0) or random draw.
+
+    A `selection` rule, such as SWAD, may declare hyperparameters of its own.
+    """
 
     def pick(hparam: Hparam[Any]) -> Any:
         if not hparams_seed:
@@ -42,9 +44,7 @@ def resolve_hparams(
         return hparam.pick(dataset, RandomState(seed_hash(seed_hash(hparams_seed, trial_seed), hparam.name)))
 
     method = load_method(algorithm)
-    hparams = declared(method, Swad) if swad else declared(method)
-    if idle := sorted(given.keys() & declared(Swad).keys() - hparams.keys()):
-        raise PmdgError(f"{idle[0]} is a hyperparameter of SWAD, so it works only with --swad.")
+    hparams = declared(method, selection) if selection else declared(method)
     return complete(hparams, given, ALGORITHMS.canonical(algorithm), pick)
 
 
@@ -56,11 +56,9 @@ def warm_up_names(algorithm: str) -> list[str]:
 def build_algorithm(
     name: str, hparams: Mapping[str, Any], problem: Problem, make_featurizer: MakeFeaturizer, context: Context
 ) -> Algorithm:
-    """The algorithm on its device and in training mode. `hparams` may also hold SWAD's."""
+    """The algorithm on its device and in training mode."""
     method = load_method(name)
-    only_swads = declared(Swad).keys() - declared(method).keys()
-    own = {key: value for key, value in hparams.items() if key not in only_swads}
-    values = complete(declared(method), {"batch_size": problem.batch_size, **own}, method.__name__)
+    values = complete(declared(method), {"batch_size": problem.batch_size, **hparams}, method.__name__)
 
     algorithm: Algorithm
     if issubclass(method, Objective):

@@ -8,12 +8,23 @@ from rich.console import Console
 from rich.table import Table
 
 BALANCED_NOTE = "The classes differ in size. Balanced accuracy gives each class the same weight."
+_LONGEST_UNBROKEN_WORD = 24
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[int] = ()) -> None:
+    rows = list(rows)
+    # A column is at least as wide as its longest word, so that lines break between words.
+    longest_words = [
+        max(map(len, " ".join(cells).split()), default=0) for cells in zip(header, *rows, strict=True)
+    ]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for column, title in enumerate(header):
-        table.add_column(title, justify="right" if column in numeric else "left", overflow="fold")
+        table.add_column(
+            title,
+            justify="right" if column in numeric else "left",
+            overflow="fold",
+            min_width=min(longest_words[column], _LONGEST_UNBROKEN_WORD),
+        )
     for row in rows:
         table.add_row(*row)
     console = Console(markup=False, highlight=False, emoji=False)

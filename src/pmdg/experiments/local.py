@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 from pmdg.errors import Interrupted, PmdgError
 from pmdg.experiments.workers import Slot
+from pmdg.jobs import Job
 from pmdg.progress import say
-from pmdg.reports.jobs import Job
 from pmdg.runtime.process import usable_cores
 
 Server = subprocess.Popen[str]

@@ -21,16 +21,17 @@ from pmdg.errors import PmdgError, match_name
 from pmdg.experiments.domains import Division, divisions
 from pmdg.experiments.grid import MOST_RUNS, Case, Grid, combinations, count_combinations, overlay, values_of
 from pmdg.files import write_text
+from pmdg.jobs import Job
 from pmdg.recipes import configure, make_request
 from pmdg.recipes.request import Request
 from pmdg.recipes.target_style import group_targets
 from pmdg.registry import TRANSFORMS
-from pmdg.reports.jobs import Job
 from pmdg.reports.pmdg_runs import hparams_of
 from pmdg.reports.records import Dataset
 from pmdg.settings import build
 from pmdg.training.inputs import check_finished_run, fingerprints
 from pmdg.training.plan import named_or_candidates, resolve
+from pmdg.training.swad import Swad
 
 _COLUMNS = ("domain_column", "image_column", "label_column", "group_column")
 
@@ -226,7 +227,9 @@ class _Planner:
 
 @cache
 def _hparam_names(algorithm: str, dataset: str, swad: bool) -> list[str]:
-    return list(resolve_hparams(algorithm, {}, dataset=dataset, hparams_seed=0, trial_seed=0, swad=swad))
+    return list(
+        resolve_hparams(algorithm, {}, dataset=dataset, hparams_seed=0, selection=Swad if swad else None)
+    )
 
 
 def _transforms_in_use(config: Config) -> dict[str, dict[str, Any]]:

@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 
 from pmdg.experiments.workers import CAN_FORK, Slot, supervise
-from pmdg.reports.jobs import Job
+from pmdg.jobs import Job
 
 
 def _warm_up() -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pmdg.errors import PmdgError, import_extra
 from pmdg.experiments.workers import Slot, supervise
-from pmdg.reports.jobs import Job, Status
+from pmdg.jobs import Job, Status
 from pmdg.settings import convert
 
 _LARGEST_ARRAY = 1000  # Slurm's MaxArraySize is 1,001 unless a site changes it.

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from pmdg.experiments import slurm
-from pmdg.reports.jobs import PLAN_FILE, Job
+from pmdg.jobs import PLAN_FILE, Job
 from pmdg.reports.methods import group_methods
 from pmdg.reports.reading import read_runs
 from pmdg.reports.records import Record

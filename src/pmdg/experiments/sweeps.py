@@ -10,9 +10,9 @@ from pmdg.errors import PmdgError
 from pmdg.experiments import local, slurm
 from pmdg.experiments.grid import Grid, make_grid
 from pmdg.experiments.status import describe_run, mean_test, run_rows
+from pmdg.jobs import Job
 from pmdg.progress import progress, say
 from pmdg.recipes import configure
-from pmdg.reports.jobs import Job
 from pmdg.reports.pmdg_runs import read_plan
 from pmdg.reports.records import Record
 from pmdg.reports.summary import data_frame

@@ -12,8 +12,8 @@ from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
 from pmdg.errors import PmdgError
+from pmdg.jobs import Job, Status
 from pmdg.recipes.request import Request
-from pmdg.reports.jobs import Job, Status
 from pmdg.runtime.signals import deferred_signals
 
 # A forked run starts with torch imported. Elsewhere fork is missing, or unsafe with the system's libraries.

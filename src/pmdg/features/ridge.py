@@ -25,7 +25,7 @@ def ridge_head(
 ) -> LinearHead:
     """Fits N×F `features` to N×C `soft_labels`, with a weight for each row.
 
-    `nuisances`, M×F, are changes of the features. The squared change that each makes to the logits is penalised.
+    The squared change that each of `nuisances`, M×F, would make to the logits is penalised.
     The logits are 0 at the mean feature, and are rescaled so that the true class leads by 1 on average.
     """
     weights = weights / weights.sum()

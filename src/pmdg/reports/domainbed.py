@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
-from pmdg.reports.records import Dataset, Evaluation, Record
+from pmdg.reports.records import CurvePoint, Dataset, Record
 
 RESULTS_FILE = "results.jsonl"
 FINGERPRINT = "DomainBed"
@@ -30,9 +30,9 @@ _NETWORK_HPARAMS = ("resnet18", "resnet50_augmix", "vit", "dinov2", "freeze_bn",
 @dataclass(kw_only=True, eq=False)
 class DomainBedRecord(Record):
     arguments: dict[str, Any]
-    evaluations: list[Evaluation]
+    evaluations: list[CurvePoint]
 
-    def read_curve(self) -> list[Evaluation]:
+    def read_curve(self) -> list[CurvePoint]:
         return self.evaluations
 
     def command_to_finish(self) -> str:
@@ -103,7 +103,7 @@ def _record(folder: Path, lines: list[dict[str, Any]], marked_done: bool) -> Dom
         name: f"env{index}_out_acc" for index, name in enumerate(dataset.domains) if name not in held_out
     }
     evaluations = [
-        Evaluation(
+        CurvePoint(
             line["step"],
             fmean([line[key] for key in sources.values()]),
             {name: line[f"env{index}_in_acc"] for name, index in held_out.items()},
@@ -130,6 +130,7 @@ def _record(folder: Path, lines: list[dict[str, Any]], marked_done: bool) -> Dom
         pseudo_domains="Org",
         settings=settings,
         hparams={name: value for name, value in given.items() if name not in _NETWORK_HPARAMS},
+        chosen_hparams=hparams,
         tracks_targets=True,
         kept=max(evaluations, key=lambda evaluation: evaluation.validation) if finished else None,
         arguments=arguments,

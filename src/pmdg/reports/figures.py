@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 
 from pmdg.reports.layout import label_of, source_title
 from pmdg.reports.methods import Pair
-from pmdg.reports.records import Evaluation
-from pmdg.reports.scores import Comparison, Result
+from pmdg.reports.records import CurvePoint
+from pmdg.reports.scores import Comparison, MethodResult
 
 MOST_CURVES = 10
 """As many as there are colours to tell apart."""
@@ -96,7 +96,7 @@ def curves_figure(comparison: Comparison) -> Figure | None:
     return figure
 
 
-_Measure = Callable[[Evaluation, str], float | None]
+_Measure = Callable[[CurvePoint, str], float | None]
 _MEASURES: dict[str, _Measure] = {
     "Training loss": lambda point, target: point.loss,
     "Source validation (%)": lambda point, target: 100 * point.validation,
@@ -104,7 +104,7 @@ _MEASURES: dict[str, _Measure] = {
 }
 
 
-def _mean_curve(result: Result, pairs: Sequence[Pair], value_of: _Measure) -> dict[int, float]:
+def _mean_curve(result: MethodResult, pairs: Sequence[Pair], value_of: _Measure) -> dict[int, float]:
     values = defaultdict(list)
     for pair in pairs:
         for choice in result.choices[pair].values():

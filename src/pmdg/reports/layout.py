@@ -1,11 +1,12 @@
 """Lays comparisons out as tables: sources against targets, and the datasets' averages."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pmdg.config import Config, Role, settings_with
 from pmdg.reports.methods import Label, Pair, describe
-from pmdg.reports.scores import Comparison, Result, Score
+from pmdg.reports.records import MEASURES
+from pmdg.reports.scores import Comparison, MethodResult, SeedScores
 from pmdg.reports.selection import ORACLE, Gap, Rule
 from pmdg.reports.tables import Table, row_cells
 
@@ -15,6 +16,7 @@ ERROR_NOTE = (
     "Accuracy in percent: mean ± standard error over the seeds, from the population variance as in DomainBed "
     "(18% below the usual estimate at three seeds). One seed gives no error."
 )
+_SAW_TARGET_NOTE = "‡ Has seen the target: the model was adapted or distilled with its images."
 _ORACLE_NOTE = "Oracle selection looks at the target. These figures are no estimate for an unseen domain."
 
 _STATED_SETTINGS = (
@@ -46,7 +48,7 @@ def target_order(comparison: Comparison) -> list[str]:
     return inside + sorted(targets.difference(inside))
 
 
-def label_of(result: Result) -> Label:
+def label_of(result: MethodResult) -> Label:
     """A wider search is an advantage, so it is part of the name."""
     label = result.method.label
     search = f"best of {result.draws} draws" if result.draws > 1 else ""
@@ -65,6 +67,7 @@ def pair_table(comparison: Comparison, dataset_title: str, rule: Rule) -> Table:
         for source, pairs in by_source.items():
             scores = [result.cells[pairs[target]] if target in pairs else None for target in targets]
             table.add_row([*label_of(result), source], row_cells(scores))
+    table.mark_best(_best_of(rule), within=len(METHOD_COLUMNS))
     table.notes = notes_on([comparison], rule)
     return table
 
@@ -88,20 +91,25 @@ def _average_table(comparisons: Sequence[Comparison], titles: dict[Comparison, s
             for column, comparison in zip(columns, comparisons, strict=True)
         ]
         table.add_row(label, row_cells(scores))
+    table.mark_best(_best_of(rule))
     table.notes = [
         f"{titles[comparison]}: the mean of the {len(comparison.pairs)} source-target pairs that were run, "
         "which are not the whole benchmark."
         for comparison in comparisons
         if not comparison.is_whole
     ]
-    table.notes += [*notes_on(comparisons, rule), ERROR_NOTE]
+    table.notes += [*notes_on(comparisons, rule), ERROR_NOTE.replace("Accuracy", MEASURES[rule.measure], 1)]
     return table
 
 
-def _not_run(result: Result, comparison: Comparison) -> Score:
+def _best_of(rule: Rule) -> Callable[[list[float]], float]:
+    return min if rule.measure == "calibration_error" else max
+
+
+def _not_run(result: MethodResult, comparison: Comparison) -> SeedScores:
     record, other = result.method.records()[0], comparison.results[0].method.records()[0]
     command = record.command_for_data_of(other, comparison.protocol == "leave one domain out")
-    return Score(gaps=(Gap("It was not run on this dataset.", command),))
+    return SeedScores(gaps=(Gap("It was not run on this dataset.", command),))
 
 
 def shared_settings(comparisons: Sequence[Comparison]) -> list[str]:
@@ -119,8 +127,14 @@ def notes_on(comparisons: Sequence[Comparison], rule: Rule) -> list[str]:
         notes.append(
             f"{'Trained by DomainBed' if methods[0].from_domainbed else 'All runs'}: {', '.join(settings)}."
         )
-    if any(method.label.pseudo_domains.endswith("†") for method in methods):
+    if any("†" in method.label.pseudo_domains for method in methods):
         notes.append(DAGGER_NOTE)
+    if any("‡" in method.label.pseudo_domains for method in methods):
+        notes.append(_SAW_TARGET_NOTE)
+    for method in methods:
+        if count := sum(record.near_chance for record in method.records()):
+            runs = f"{count:,} of {len(method.records()):,} runs of {method.label}"
+            notes.append(f"On source validation, {runs} ended near chance.")
     if rule is ORACLE:
         notes.append(_ORACLE_NOTE)
     return notes

@@ -1,7 +1,7 @@
 """Sorts runs into methods: the sets of runs that may be averaged, which are the rows of a table."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ class Label(NamedTuple):
 
 
 @dataclass(eq=False)
-class Method:
+class MethodRuns:
     """Runs on the same data with the same settings, apart from domains, seeds and the random search."""
 
     dataset: Dataset
@@ -59,8 +59,8 @@ def _usefulness(record: Record) -> tuple[bool, bool]:
     return record.state == "finished", record.tracks_targets
 
 
-def group_methods(records: Iterable[Record]) -> list[Method]:
-    families: dict[Hashable, dict[str, Method]] = defaultdict(dict)
+def group_methods(records: Iterable[Record], names: Mapping[str, str] | None = None) -> list[MethodRuns]:
+    families: dict[Hashable, dict[str, MethodRuns]] = defaultdict(dict)
     datasets: dict[Hashable, Dataset] = {}
     for record in sorted(records, key=lambda record: record.hparams is None):
         # A copy of the same images under another name is the same dataset.
@@ -75,12 +75,21 @@ def group_methods(records: Iterable[Record]) -> list[Method]:
             hparams = next(iter(family.values())).hparams if len(family) == 1 else {"hparams": "random"}
         key = _key(hparams)
         if key not in family:
-            family[key] = Method(dataset, record.settings, hparams, label)
+            family[key] = MethodRuns(dataset, record.settings, hparams, label)
         family[key].add(record)
 
     methods = [method for family in families.values() for method in family.values()]
     _name_variants(methods)
+    for method in methods:
+        method.label = method.label._replace(**_display_names(method.label, names or {}))
     return sorted(methods, key=lambda method: (method.dataset, _reading_order(method.label)))
+
+
+def _display_names(label: Label, names: Mapping[str, str]) -> dict[str, str]:
+    transforms = label.pseudo_domains.rstrip("†‡")
+    renamed = "+".join(names.get(name, name) for name in transforms.split("+"))
+    marks = label.pseudo_domains.removeprefix(transforms)
+    return {"algorithm": names.get(label.algorithm, label.algorithm), "pseudo_domains": renamed + marks}
 
 
 def _key(values: dict[str, Any]) -> str:
@@ -92,7 +101,7 @@ def _reading_order(label: Label) -> Any:
     return label.algorithm != "ERM", label.algorithm.casefold(), label.pseudo_domains != "Org", label
 
 
-def _name_variants(methods: Sequence[Method]) -> None:
+def _name_variants(methods: Sequence[MethodRuns]) -> None:
     """Labels each method with the settings that tell it from those it is compared with."""
     settings = _varying(methods, lambda method: method.settings, _setting_peers)
     hparams = _varying(methods, lambda method: method.hparams, _hparam_peers)
@@ -101,26 +110,26 @@ def _name_variants(methods: Sequence[Method]) -> None:
         method.label = method.label._replace(variant=", ".join(variant))
 
 
-def _setting_peers(method: Method, name: str) -> Hashable:
+def _setting_peers(method: MethodRuns, name: str) -> Hashable:
     if name in _SETTINGS_OF_A_DATASET:
         return method.dataset
     transform, is_of_transform, _ = name.rpartition(".")
-    if is_of_transform and {transform, AUTO}.isdisjoint(method.label.pseudo_domains.rstrip("†").split("+")):
+    if is_of_transform and {transform, AUTO}.isdisjoint(method.label.pseudo_domains.rstrip("†‡").split("+")):
         return method
     return method.from_domainbed
 
 
-def _hparam_peers(method: Method, name: str) -> Hashable:
+def _hparam_peers(method: MethodRuns, name: str) -> Hashable:
     return method.dataset, method.label.algorithm
 
 
 def _varying(
-    methods: Sequence[Method],
-    values_of: Callable[[Method], dict[str, Any]],
-    peers_of: Callable[[Method, str], Hashable],
-) -> dict[Method, list[tuple[str, Any]]]:
+    methods: Sequence[MethodRuns],
+    values_of: Callable[[MethodRuns], dict[str, Any]],
+    peers_of: Callable[[MethodRuns, str], Hashable],
+) -> dict[MethodRuns, list[tuple[str, Any]]]:
     """For each method, the values that not all of its peers share."""
-    varying: dict[Method, list[tuple[str, Any]]] = {method: [] for method in methods}
+    varying: dict[MethodRuns, list[tuple[str, Any]]] = {method: [] for method in methods}
     for name in dict.fromkeys(name for method in methods for name in values_of(method)):
         seen = defaultdict(set)
         for method in methods:

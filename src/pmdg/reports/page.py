@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pmdg.reports import figures
 from pmdg.reports.layout import METHOD_COLUMNS, average_tables, label_of, pair_table, target_order
-from pmdg.reports.scores import Comparison, Result
+from pmdg.reports.scores import Comparison, MethodResult
 from pmdg.reports.selection import SOURCE_VALIDATION, Rule
 from pmdg.reports.tables import Table, number_cell, to_html
 
@@ -69,7 +69,7 @@ def _section(comparison: Comparison, dataset_title: str, rule: Rule) -> Iterator
         yield f"<h3>Learning curves{which}, mean of the seeds</h3>"
         yield image_tag(figure, "Loss and accuracy against the step")
 
-    if rule is not SOURCE_VALIDATION:
+    if rule.name != SOURCE_VALIDATION.name:
         yield "<p>Accuracy per class is recorded only for the weights that source validation kept.</p>"
     elif (per_class := _per_class_table(comparison)).rows:
         yield f"<details open><summary>Accuracy per class</summary>{to_html(per_class)}</details>"
@@ -90,7 +90,7 @@ def _per_class_table(comparison: Comparison) -> Table:
     return table
 
 
-def _per_class(result: Result, target: str) -> dict[str, float]:
+def _per_class(result: MethodResult, target: str) -> dict[str, float]:
     by_source = [choices for pair, choices in result.choices.items() if pair.target == target]
     accuracies = defaultdict(list)
     for seed in set.intersection(*map(set, by_source)):

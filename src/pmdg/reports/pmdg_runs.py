@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import Any, Self
 
 from pmdg.config import AUTO, Role, settings_with
-from pmdg.reports.jobs import Job
-from pmdg.reports.records import Dataset, Evaluation, Record
+from pmdg.jobs import Job
+from pmdg.reports.records import MEASURES, CurvePoint, Dataset, Record
 
 # A record has fields of its own for these.
 _OWN_FIELDS = ("algorithm", "pseudo_domains", "exclude_target_style", "hp", "batch_size", "transforms")
-_NOT_SETTINGS = {*settings_with(Role.CELL), *_OWN_FIELDS}
+_NOT_SETTINGS = {*settings_with(Role.CELL), *_OWN_FIELDS, "derived"}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -22,9 +22,9 @@ class PmdgRecord(Record):
     sweep_file: str | None
     """The grid that the run belongs to, relative to the sweep's folder."""
 
-    def read_curve(self) -> list[Evaluation]:
+    def read_curve(self) -> list[CurvePoint]:
         return [
-            Evaluation(
+            CurvePoint(
                 line["step"],
                 fmean(line["validation"].values()),
                 line.get("test", {}),
@@ -90,9 +90,13 @@ def read_finished(job: Job, plan: dict[str, Any] | None) -> PmdgRecord:
         plan,
         test,
         state="finished",
-        kept=Evaluation(result["selected_step"], fmean(validation.values()), test, {}),
+        kept=CurvePoint(result["selected_step"], fmean(validation.values()), test, {}),
         per_class=result["per_class"]["test"],
         images=result["data"]["images"],
+        measures=_measures(result),
+        chosen_hparams=hparams_of(result["config"]) | result.get("trained", {}).get("hp", {}),
+        near_chance=result.get("near_chance", False),
+        saw_target="saw_target" in result,
     )
 
 
@@ -112,6 +116,12 @@ def read_broken(job: Job, datasets_by_location: dict[str, Dataset]) -> PmdgRecor
 
 def hparams_of(config: dict[str, Any]) -> dict[str, Any]:
     return {"batch_size": config["batch_size"]} | config["hp"]
+
+
+def _measures(result: Mapping[str, Any]) -> dict[str, dict[str, float | None]]:
+    # Format 1 has each class's accuracy, and none of the other measures.
+    balanced = {name: fmean(classes.values()) for name, classes in result["per_class"]["test"].items()}
+    return {"balanced_accuracy": balanced} | {name: result[name] for name in MEASURES if name in result}
 
 
 def _learner(config: dict[str, Any]) -> str:
@@ -148,7 +158,9 @@ def _record(
         seed=config["seed"],
         hparams_seed=config["hparams_seed"],
         algorithm=_learner(config),
-        pseudo_domains=config["pseudo_domains"] + "†" * config["exclude_target_style"],
+        pseudo_domains=config["pseudo_domains"]
+        + "†" * config["exclude_target_style"]
+        + "‡" * outcome.get("saw_target", False),
         settings=settings,
         hparams=hparams,
         tracks_targets=config["track_targets"],

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pmdg.errors import PmdgError
+from pmdg.jobs import PLAN_FILE, Job
 from pmdg.reports import domainbed, pmdg_runs
-from pmdg.reports.jobs import PLAN_FILE, Job
 from pmdg.reports.records import Dataset, Record
 
 

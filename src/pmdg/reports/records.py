@@ -7,7 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from pmdg.reports.jobs import State
+from pmdg.jobs import State
+
+MEASURES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_f1": "Macro-F1",
+    "auroc": "AUROC",
+    "calibration_error": "Calibration error",
+}
 
 
 class Dataset(NamedTuple):
@@ -16,7 +24,7 @@ class Dataset(NamedTuple):
     domains: tuple[str, ...]
 
 
-class Evaluation(NamedTuple):
+class CurvePoint(NamedTuple):
     step: int
     validation: float
     """The mean over the sources' held-out splits. No target enters it."""
@@ -37,24 +45,30 @@ class Record(ABC):
     hparams_seed: int
     algorithm: str
     pseudo_domains: str
-    """With † if the transforms were chosen with the target in mind."""
+    """With † if the transforms were chosen with the target in mind, and ‡ if the model saw its images."""
     settings: dict[str, Any]
     """Everything else that decides what is learnt. Runs that differ here are never averaged."""
     hparams: dict[str, Any] | None
     """The hyperparameters before any random search, or None if that is unknown."""
     tracks_targets: bool
-    kept: Evaluation | None = None
+    kept: CurvePoint | None = None
     """The scores of the weights that source validation chose."""
     per_class: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    measures: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    """Of the kept weights, beside the accuracy: by measure, then by target."""
+    chosen_hparams: Mapping[str, Any] = field(default_factory=dict)
+    """What it trained with, after any random search."""
+    near_chance: bool = False
+    saw_target: bool = False
     images: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @cached_property
-    def curve(self) -> Sequence[Evaluation]:
+    def curve(self) -> Sequence[CurvePoint]:
         """Every evaluation, in order. It is read on demand, as the default report needs none."""
         return self.read_curve()
 
     @abstractmethod
-    def read_curve(self) -> Sequence[Evaluation]: ...
+    def read_curve(self) -> Sequence[CurvePoint]: ...
 
     @abstractmethod
     def command_to_finish(self) -> str:

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
-from pmdg.reports.methods import Method, Pair
+from pmdg.reports.methods import MethodRuns, Pair
 from pmdg.reports.records import Dataset
-from pmdg.reports.selection import Choice, Gap, Rule, select
+from pmdg.reports.selection import Gap, Rule, Selected, select
 
 Protocol = Literal["single source", "leave one domain out", "several sources"]
 PROTOCOLS: tuple[Protocol, ...] = ("single source", "leave one domain out", "several sources")
 
 
 @dataclass(frozen=True)
-class Score:
+class SeedScores:
     by_seed: dict[int, float] = field(default_factory=dict)
     """Accuracies, as fractions."""
     gaps: tuple[Gap, ...] = ()
@@ -36,34 +36,34 @@ class Score:
         return math.sqrt(variance / len(self.by_seed))
 
 
-def average(scores: Sequence[Score]) -> Score:
+def average(scores: Sequence[SeedScores]) -> SeedScores:
     """The mean within each seed. A seed that lacks any of the scores is left out."""
     seeds = sorted(set.intersection(*(set(score.by_seed) for score in scores)))
     by_seed = {seed: fmean(score.by_seed[seed] for score in scores) for seed in seeds}
-    return Score(by_seed, gaps_of(scores))
+    return SeedScores(by_seed, gaps_of(scores))
 
 
-def mean_of_means(scores: Sequence[Score]) -> float | None:
+def mean_of_means(scores: Sequence[SeedScores]) -> float | None:
     means = [score.mean for score in scores if score.mean is not None]
     return fmean(means) if len(means) == len(scores) else None
 
 
-def gaps_of(scores: Iterable[Score]) -> tuple[Gap, ...]:
+def gaps_of(scores: Iterable[SeedScores]) -> tuple[Gap, ...]:
     return tuple(dict.fromkeys(gap for score in scores for gap in score.gaps))
 
 
 @dataclass(frozen=True)
-class Result:
+class MethodResult:
     """What one method scored under one protocol."""
 
-    method: Method
-    cells: dict[Pair, Score]
-    choices: dict[Pair, dict[int, Choice]]
+    method: MethodRuns
+    cells: dict[Pair, SeedScores]
+    choices: dict[Pair, dict[int, Selected]]
     draws: int
     """The number of hyperparameter settings that selection chose among."""
 
     @property
-    def average(self) -> Score:
+    def average(self) -> SeedScores:
         return average(list(self.cells.values()))
 
 
@@ -74,7 +74,7 @@ class Comparison:
     dataset: Dataset
     protocol: Protocol
     pairs: list[Pair]
-    results: list[Result]
+    results: list[MethodResult]
 
     @property
     def is_whole(self) -> bool:
@@ -85,8 +85,8 @@ class Comparison:
         return inside and self.protocol != "several sources" and len(self.pairs) == expected
 
 
-def compare(methods: Iterable[Method], rule: Rule) -> list[Comparison]:
-    groups: dict[tuple[Protocol, Dataset], dict[Method, list[Pair]]] = defaultdict(dict)
+def compare(methods: Iterable[MethodRuns], rule: Rule) -> list[Comparison]:
+    groups: dict[tuple[Protocol, Dataset], dict[MethodRuns, list[Pair]]] = defaultdict(dict)
     for method in methods:
         for protocol, pairs in _pairs_by_protocol(method).items():
             groups[protocol, method.dataset][method] = pairs
@@ -100,7 +100,7 @@ def compare(methods: Iterable[Method], rule: Rule) -> list[Comparison]:
     return comparisons
 
 
-def _pairs_by_protocol(method: Method) -> dict[Protocol, list[Pair]]:
+def _pairs_by_protocol(method: MethodRuns) -> dict[Protocol, list[Pair]]:
     domains = method.dataset.domains
     pairs: dict[Protocol, list[Pair]] = defaultdict(list)
     for pair in method.runs:
@@ -118,12 +118,12 @@ def _pairs_by_protocol(method: Method) -> dict[Protocol, list[Pair]]:
     return pairs
 
 
-def _leaves_out_two(method: Method, pair: Pair) -> bool:
+def _leaves_out_two(method: MethodRuns, pair: Pair) -> bool:
     tracked = all(record.tracks_targets for record in method.runs[pair].values())
     return tracked and len(pair.sources) == len(method.dataset.domains) - 2
 
 
-def _score(method: Method, own_pairs: list[Pair], pairs: list[Pair], rule: Rule) -> Result:
+def _score(method: MethodRuns, own_pairs: list[Pair], pairs: list[Pair], rule: Rule) -> MethodResult:
     """Every pair is expected to have every seed and every draw that the method has anywhere."""
     seeds = sorted({seed for pair in own_pairs for seed, _ in method.runs[pair]})
     draws = {draw for pair in own_pairs for _, draw in method.runs[pair]}
@@ -142,5 +142,5 @@ def _score(method: Method, own_pairs: list[Pair], pairs: list[Pair], rule: Rule)
             command = example.command_to_add(pair.sources, targets, lacking)
             gaps.append(Gap(f"{what} not run with {which}.", command))
         by_seed = {seed: choice.accuracy for seed, choice in choices[pair].items()}
-        cells[pair] = Score(by_seed, tuple(dict.fromkeys(gaps)))
-    return Result(method, cells, choices, len(draws))
+        cells[pair] = SeedScores(by_seed, tuple(dict.fromkeys(gaps)))
+    return MethodResult(method, cells, choices, len(draws))

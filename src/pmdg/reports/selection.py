@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-from pmdg.errors import match_name
-from pmdg.reports.methods import Method, Pair
-from pmdg.reports.records import Record
+from pmdg.errors import PmdgError, match_name
+from pmdg.reports.methods import MethodRuns, Pair
+from pmdg.reports.records import MEASURES, Record
 
 
-class Choice(NamedTuple):
+class Selected(NamedTuple):
     validation: float
     """The score by which the rule chose."""
     accuracy: float
@@ -29,7 +30,17 @@ class Gap(NamedTuple):
 class Rule:
     name: str
     title: str
-    choose_step: Callable[[Method, Pair, Record], Choice | Gap]
+    choose_step: Callable[[MethodRuns, Pair, Record], Selected | Gap]
+    measure: str = "accuracy"
+    """What the tables show of the chosen weights. The choice itself is always by accuracy."""
+
+    def showing(self, measure: str) -> "Rule":
+        measure = match_name(measure, MEASURES, "measure")
+        if measure == "accuracy":
+            return self
+        if self.name != SOURCE_VALIDATION.name:
+            raise PmdgError(f"{measure} is recorded only for the weights that source validation kept.")
+        return Rule(self.name, f"{MEASURES[measure]}, {self.title}", partial(_measured, measure), measure)
 
 
 def unfinished(record: Record) -> Gap:
@@ -43,20 +54,30 @@ def unfinished(record: Record) -> Gap:
     return Gap(why[record.state], record.command_to_finish())
 
 
-def _source_validation(method: Method, pair: Pair, record: Record) -> Choice | Gap:
+def _source_validation(method: MethodRuns, pair: Pair, record: Record) -> Selected | Gap:
     assert record.kept
-    return Choice(record.kept.validation, record.kept.test[pair.target], record.kept.step, record)
+    return Selected(record.kept.validation, record.kept.test[pair.target], record.kept.step, record)
 
 
-def _oracle(method: Method, pair: Pair, record: Record) -> Choice | Gap:
+def _measured(measure: str, method: MethodRuns, pair: Pair, record: Record) -> Selected | Gap:
+    assert record.kept
+    value = record.measures.get(measure, {}).get(pair.target)
+    if value is None:
+        return Gap(
+            f"A run has no {measure}. AUROC needs two classes, and older runs recorded fewer measures."
+        )
+    return Selected(record.kept.validation, value, record.kept.step, record)
+
+
+def _oracle(method: MethodRuns, pair: Pair, record: Record) -> Selected | Gap:
     """Only the last step counts, so that the target is consulted once per run."""
     if not _has_target_curve(record):
         return Gap("The oracle rule needs the targets' held-out splits scored.", record.command_to_track())
     last = record.curve[-1]
-    return Choice(last.target_holdout[pair.target], last.test[pair.target], last.step, record)
+    return Selected(last.target_holdout[pair.target], last.test[pair.target], last.step, record)
 
 
-def _leave_one_out(method: Method, pair: Pair, record: Record) -> Choice | Gap:
+def _leave_one_out(method: MethodRuns, pair: Pair, record: Record) -> Selected | Gap:
     """Validates on each source in turn, in the run that was trained without it."""
     if len(pair.sources) < 2:
         return Gap(
@@ -74,7 +95,7 @@ def _leave_one_out(method: Method, pair: Pair, record: Record) -> Choice | Gap:
         scores_by_source.append({point.step: point.test[source] for point in helper.curve})
 
     choices = [
-        Choice(
+        Selected(
             fmean(scores[point.step] for scores in scores_by_source),
             point.test[pair.target],
             point.step,
@@ -109,9 +130,9 @@ def find_rule(name: str) -> Rule:
     return _RULES[match_name(name, _RULES, "selection rule")]
 
 
-def select(rule: Rule, method: Method, pair: Pair) -> tuple[dict[int, Choice], list[Gap]]:
+def select(rule: Rule, method: MethodRuns, pair: Pair) -> tuple[dict[int, Selected], list[Gap]]:
     """For each seed, the best step of the best hyperparameters; and the runs that could not take part."""
-    best: dict[int, Choice] = {}
+    best: dict[int, Selected] = {}
     gaps = []
     for (seed, _), record in sorted(method.runs.get(pair, {}).items()):
         outcome = rule.choose_step(method, pair, record) if record.state == "finished" else unfinished(record)

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,8 @@ from pmdg.reports import tables
 from pmdg.reports.layout import average_tables, dataset_titles, label_of, pair_table
 from pmdg.reports.methods import group_methods
 from pmdg.reports.reading import Collection, read_runs
-from pmdg.reports.records import Record
-from pmdg.reports.scores import Comparison, Result, Score, compare
+from pmdg.reports.records import MEASURES, Record
+from pmdg.reports.scores import Comparison, MethodResult, SeedScores, compare
 from pmdg.reports.selection import SOURCE_VALIDATION, Rule, find_rule
 
 if TYPE_CHECKING:
@@ -30,15 +30,15 @@ _REMARK_WRITERS: dict[str, Callable[[str], str]] = {
     "latex": tables.escape_latex,
 }
 _MOST_UNREADABLE = 10
-_MAY_BE_MISSING = ["accuracy", "standard_error", "validation", "test"]
+_MAY_BE_MISSING = [*MEASURES, "standard_error", "validation", "test"]
 
 
 class Report:
     """The results of many runs under one selection rule. Printing it gives the tables."""
 
-    def __init__(self, runs: Collection, rule: Rule) -> None:
+    def __init__(self, runs: Collection, rule: Rule, names: Mapping[str, str] | None = None) -> None:
         self.runs, self.rule = runs, rule
-        self._methods = group_methods(runs.records)
+        self._methods = group_methods(runs.records, names)
         self.comparisons = compare(self._methods, rule)
         self._titles = dataset_titles(self.comparisons)
 
@@ -88,14 +88,15 @@ class Report:
         return data_frame(list(self._score_rows()))
 
     def trials(self) -> "DataFrame":
-        """What the rule chose for each source, target and seed, in percent."""
+        """What the rule chose for each source, target and seed, in percent, with its hyperparameters."""
         return data_frame(
             [
                 self._method_columns(comparison, result)
                 | {"source": "+".join(pair.sources), "target": pair.target, "seed": seed}
-                | {"accuracy": 100 * choice.accuracy, "validation": 100 * choice.validation}
+                | {self.rule.measure: 100 * choice.accuracy, "validation": 100 * choice.validation}
                 | {"step": choice.step, "hparams_seed": choice.record.hparams_seed}
-                | {"folder": str(choice.record.folder)}
+                | {"folder": str(choice.record.folder), "near_chance": choice.record.near_chance}
+                | {f"hp.{name}": value for name, value in choice.record.chosen_hparams.items()}
                 for comparison in self.comparisons
                 for result in comparison.results
                 for pair, choices in result.choices.items()
@@ -119,12 +120,18 @@ class Report:
                 f"Left out for having no target: {len(untested):,}, such as {untested[0].folder}. "
                 "`pmdg eval` scores such a run."
             )
+            remarks += [f"{each.folder} ended near chance." for each in untested if each.near_chance][
+                :_MOST_UNREADABLE
+            ]
+            remarks += [f"{each.folder} has seen the target." for each in untested if each.saw_target][
+                :_MOST_UNREADABLE
+            ]
         remarks += self.runs.unreadable[:_MOST_UNREADABLE]
         if (more := len(self.runs.unreadable) - _MOST_UNREADABLE) > 0:
             remarks.append(f"{more:,} more folders could not be read.")
         return remarks
 
-    def _method_columns(self, comparison: Comparison, result: Result) -> dict[str, Any]:
+    def _method_columns(self, comparison: Comparison, result: MethodResult) -> dict[str, Any]:
         algorithm, pseudo_domains, variant = label_of(result)
         return {
             "dataset": self._titles[comparison],
@@ -144,12 +151,21 @@ class Report:
                     yield (
                         method
                         | {"source": "+".join(pair.sources), "target": pair.target}
-                        | score_columns(score)
+                        | score_columns(score, self.rule.measure)
                     )
-                yield method | {"source": "(average)", "target": "(average)"} | score_columns(result.average)
+                yield (
+                    method
+                    | {"source": "(average)", "target": "(average)"}
+                    | score_columns(result.average, self.rule.measure)
+                )
 
 
-def report(*folders: str | os.PathLike[str], selection: str = SOURCE_VALIDATION.name) -> Report:
+def report(
+    *folders: str | os.PathLike[str],
+    selection: str = SOURCE_VALIDATION.name,
+    measure: str = "accuracy",
+    names: Mapping[str, str] | None = None,
+) -> Report:
     """Reads every run of pmdg or DomainBed below `folders`.
 
     Parameters
@@ -158,19 +174,23 @@ def report(*folders: str | os.PathLike[str], selection: str = SOURCE_VALIDATION.
         Folders that hold runs, at any depth.
     selection
         How checkpoints and hyperparameters are chosen: source-validation, leave-one-out or oracle.
+    measure
+        What to tabulate: accuracy, balanced_accuracy, macro_f1, auroc or calibration_error.
+    names
+        Display names for algorithms and transforms, as in {"my_module:Mine": "Ours"}.
 
     Examples
     --------
     >>> print(pmdg.report("results", selection="oracle"))
     """
-    rule = find_rule(selection)
-    return Report(read_runs(folders), rule)
+    rule = find_rule(selection).showing(measure)
+    return Report(read_runs(folders), rule, names)
 
 
-def score_columns(score: Score) -> dict[str, Any]:
+def score_columns(score: SeedScores, measure: str = "accuracy") -> dict[str, Any]:
     missing = " ".join(f"{gap.why} Run: {gap.command}" if gap.command else gap.why for gap in score.gaps)
     return {
-        "accuracy": score.mean,
+        measure: score.mean,
         "standard_error": score.error,
         "seeds": len(score.by_seed),
         "missing": missing,

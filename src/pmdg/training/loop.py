@@ -31,6 +31,7 @@ class Loop:
         recorded = state.get("fingerprints") or {"training": state["fingerprint"]}  # Format 1 has only that.
         check_unchanged(self.run, recorded, self.work.fingerprints)
         self.trainer.load_state(state)
+        self.work.logged_steps = state.get("logged_steps", {})
         self.work.started -= state["seconds"]
         self.work.log_evaluations(self.run, self.trainer.records)
         say(f"Resuming after {self.trainer.updates:,} of {self.trainer.total_steps:,} steps.")
@@ -46,7 +47,7 @@ class Loop:
         ):
             for step, batch in zip(steps, batches, strict=True):
                 learning_rate = trainer.algorithm.learning_rate
-                self.work.notify("step", step, trainer.update(batch) | {"learning_rate": learning_rate})
+                self.work.notify_of_step(step, trainer.update(batch) | {"learning_rate": learning_rate})
                 bar.advance()
                 if step % self.work.plan.eval_every == 0 or step == steps[-1]:
                     self._evaluate()
@@ -94,6 +95,7 @@ class Loop:
                 "fingerprints": {
                     name: each for name, each in self.work.fingerprints.items() if name not in idle
                 },
+                "logged_steps": self.work.logged_steps,
                 "domains": asdict(self.work.domains),
                 "seconds": time.monotonic() - self.work.started,
             }

@@ -7,6 +7,7 @@ from typing import Any
 
 from pmdg.algorithms import Objective
 from pmdg.algorithms.build import load_method, resolve_hparams, warm_up_names
+from pmdg.algorithms.core.hparams import declared
 from pmdg.config import AUTO, Config
 from pmdg.data import Splits
 from pmdg.errors import PmdgError, spelling
@@ -16,6 +17,7 @@ from pmdg.recipes.request import Request, Situation
 from pmdg.recipes.robust import CANDIDATES
 from pmdg.recipes.target_style import without_target_style
 from pmdg.registry import transform_names
+from pmdg.training.swad import Swad
 
 _DOMAINBED_STEPS = 5001
 # At effort 1, a source is drawn from this many times √(images × classes): a pretrained network needs
@@ -36,6 +38,7 @@ class Plan:
     batch_size: int
     eval_every: int
     hparams: Mapping[str, Any]
+    """The algorithm's."""
     backbone: BackboneSpec
     framing: Framing
 
@@ -59,7 +62,7 @@ def resolve(request: Request, splits: Splits) -> Plan:
     config = request.config(situation)
     _check(config, splits)
 
-    given = _named_hparams(request.given(situation))
+    given, method = _named_hparams(request.given(situation)), load_method(config.algorithm)
     hparams = _hparams(config, given, splits.name)
     batch_size = hparams.pop("batch_size")
     steps = _steps(config, splits, batch_size)
@@ -92,7 +95,7 @@ def resolve(request: Request, splits: Splits) -> Plan:
         steps=steps,
         batch_size=batch_size,
         eval_every=config.eval_every or _eval_every(config, splits, steps, batch_size),
-        hparams=hparams | scaled,
+        hparams={name: value for name, value in (hparams | scaled).items() if name in declared(method)},
         backbone=BackboneSpec(
             name,
             config.image_size,
@@ -112,6 +115,10 @@ def named_or_candidates(config: Config) -> str:
 
 def _check(config: Config, splits: Splits) -> None:
     method = load_method(config.algorithm)
+    if not config.swad and (
+        idle := sorted(config.hp.keys() & declared(Swad).keys() - declared(method).keys())
+    ):
+        raise PmdgError(f"{idle[0]} is a hyperparameter of SWAD, so it works only with --swad.")
     if config.compile and not issubclass(method, Objective):
         raise PmdgError(f"--compile is for the algorithms that are only a loss, unlike {config.algorithm}.")
     if config.freeze_backbone and method.needs_images:
@@ -137,7 +144,7 @@ def _hparams(config: Config, given: Mapping[str, Any], dataset: str) -> dict[str
             dataset=dataset,
             hparams_seed=hparams_seed,
             trial_seed=config.seed,
-            swad=config.swad,
+            selection=Swad if config.swad else None,
         )
 
     fixed = config.hp | ({"batch_size": config.batch_size} if config.batch_size else {})

@@ -5,10 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
-from pmdg.algorithms.swad import Swad
 from pmdg.models.classifier import Classifier
 from pmdg.results import is_near_chance
 from pmdg.training.plan import Plan
+from pmdg.training.swad import Swad
 
 TrainingImages = Callable[[int], Iterable[Tensor]]
 

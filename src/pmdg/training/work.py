@@ -1,5 +1,6 @@
 """What the stages of a run share, and what each leaves for the next."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ from pmdg.training.inputs import fingerprints
 from pmdg.training.plan import Plan
 from pmdg.training.tensorboard import write_tensorboard
 from pmdg.training.views import Domains
+
+_MOST_LOGGED_STEPS = 1000
 
 
 class Event(NamedTuple):
@@ -74,6 +77,8 @@ class Work:
     trained: Trained | None = None
     test: dict[str, Score] = field(default_factory=dict)
     robustness: dict[str, Any] | None = None
+    logged_steps: dict[int, dict[str, float]] = field(default_factory=dict)
+    """For TensorBoard: the losses and the learning rate at some of the steps."""
 
     def __post_init__(self) -> None:
         self.domains = Domains.allowed_by(self.plan)
@@ -116,11 +121,17 @@ class Work:
         if self.callback and self.ranks.is_first:
             self.callback(Event(kind, step, {name: float(value) for name, value in values.items()}))
 
+    def notify_of_step(self, step: int, values: Mapping[str, Any]) -> None:
+        self.notify("step", step, values)
+        # Reading a loss makes the host wait for a GPU, so a long run logs only some steps.
+        if self.plan.config.tensorboard and step % math.ceil(self.plan.steps / _MOST_LOGGED_STEPS) == 0:
+            self.logged_steps[step] = {name: float(value) for name, value in values.items()}
+
     def log_evaluations(self, run: Run, records: list[dict[str, Any]]) -> None:
         if self.ranks.is_first:
             run.write_metrics(records)
             if self.plan.config.tensorboard:
-                write_tensorboard(records, run.folder / "tensorboard")
+                write_tensorboard(records, self.logged_steps, run.folder / "tensorboard")
 
     def notify_of_evaluation(self, record: Mapping[str, Any]) -> None:
         groups = [group for group in ("validation", "test", "target_holdout") if group in record]

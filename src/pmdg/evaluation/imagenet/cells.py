@@ -13,7 +13,7 @@ from pmdg.data import ImageSet, UnreadableImage, stream_files
 from pmdg.data.scan import walk
 from pmdg.data.stores import FileStore
 from pmdg.errors import PmdgError
-from pmdg.evaluation.imagenet.folders import Cell
+from pmdg.evaluation.imagenet.folders import SuitePart
 from pmdg.evaluation.imagenet.sets import Variant, wordnet_ids
 from pmdg.files import cache_folder, write_text
 from pmdg.inference.model import Model
@@ -52,7 +52,7 @@ class CellScorer:
     def known_classes(self) -> set[str]:
         return set(self._columns)
 
-    def score(self, cell: Cell, title: str) -> CellScore:
+    def score(self, cell: SuitePart, title: str) -> CellScore:
         """Images of a class that the model lacks are left out."""
         names, labels = [], []
         for class_folder, wordnet_id in cell.classes.items():

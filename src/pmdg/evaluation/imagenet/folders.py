@@ -20,7 +20,7 @@ _BARE_NAMES = {"val": IN, "validation": IN, "sketch": IN_SKETCH}
 
 
 @dataclass(frozen=True)
-class Cell:
+class SuitePart:
     variant: Variant
     folder: Path
     classes: dict[str, str]
@@ -37,7 +37,7 @@ class FoundSet:
     variant: Variant
     folders: list[Path] = field(default_factory=list)
     """Every folder that bears the set's name, whether or not it holds a cell."""
-    cells: list[Cell] = field(default_factory=list)
+    cells: list[SuitePart] = field(default_factory=list)
 
 
 def find_sets(root: Path) -> list[FoundSet]:
@@ -98,10 +98,10 @@ def _is_class(folder: Path) -> bool:
     return bool(_WORDNET_ID.fullmatch(folder.name.lower()) or re.fullmatch("1000|0*[0-9]{1,3}", folder.name))
 
 
-def _cells(variant: Variant, folder: Path, depth: int = _SEARCH_DEPTH) -> Iterator[Cell]:
+def _cells(variant: Variant, folder: Path, depth: int = _SEARCH_DEPTH) -> Iterator[SuitePart]:
     subfolders = _subfolders(folder)
     if not variant.corruptions and any(map(_is_class, subfolders)):
-        yield Cell(variant, folder, _label_classes(variant, subfolders))
+        yield SuitePart(variant, folder, _label_classes(variant, subfolders))
         return
     corruptions = {name.replace("_", ""): name for name in variant.corruptions}
     for subfolder in subfolders:
@@ -112,12 +112,12 @@ def _cells(variant: Variant, folder: Path, depth: int = _SEARCH_DEPTH) -> Iterat
             yield from _cells(variant, subfolder, depth - 1)
 
 
-def _severities(variant: Variant, folder: Path, corruption: str) -> Iterator[Cell]:
+def _severities(variant: Variant, folder: Path, corruption: str) -> Iterator[SuitePart]:
     # IN-C-bar names a severity by its parameter, such as 2.35.
     levels = [level for level in _subfolders(folder) if _SEVERITY.fullmatch(level.name)]
     for level in sorted(levels, key=lambda level: float(level.name)):
         if variant is not IN_C or float(level.name) in range(1, SEVERITIES + 1):
-            yield Cell(variant, level, _label_classes(variant, _subfolders(level)), corruption)
+            yield SuitePart(variant, level, _label_classes(variant, _subfolders(level)), corruption)
 
 
 def _label_classes(variant: Variant, folders: list[Path]) -> dict[str, str]:
@@ -158,8 +158,8 @@ def _ids_of_numbers(variant: Variant, folders: list[Path]) -> list[str]:
     return list(readings.pop())
 
 
-def _one_of_each(cells: list[Cell]) -> list[Cell]:
-    by_name: dict[str, Cell] = {}
+def _one_of_each(cells: list[SuitePart]) -> list[SuitePart]:
+    by_name: dict[str, SuitePart] = {}
     for cell in cells:
         first = by_name.setdefault(cell.name, cell)
         if not first.folder.samefile(cell.folder):

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pmdg.errors import PmdgError
 from pmdg.evaluation.imagenet.cells import CellScore, CellScorer
-from pmdg.evaluation.imagenet.folders import Cell, FoundSet, find_sets
+from pmdg.evaluation.imagenet.folders import FoundSet, SuitePart, find_sets
 from pmdg.evaluation.imagenet.sets import ALEXNET_ERRORS, IN, IN_C, SEVERITIES, VARIANTS, Variant
 from pmdg.inference.model import Model
 from pmdg.runtime.ranks import Ranks
@@ -23,7 +23,7 @@ class Figure:
 @dataclass(frozen=True)
 class SetResult:
     variant: Variant
-    scores: list[tuple[Cell, CellScore]]
+    scores: list[tuple[SuitePart, CellScore]]
     """Only cells that have images."""
     unknown_classes: int
     """How many of the set's classes the model lacks."""

@@ -4,7 +4,7 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from pmdg.experiments.studies.outcomes import Entry, Exhibit, Outcomes
+from pmdg.experiments.studies.outcomes import Contender, Exhibit, Outcomes
 from pmdg.reports.tables import Cell, Table, row_cells
 
 PAPER_DATASETS = ("VLCS", "PACS", "OfficeHome", "TerraIncognita")
@@ -56,7 +56,7 @@ def _table(outcomes: Outcomes, backbone: str, title: str) -> Table:
     return table
 
 
-def _paper_order(entry: Entry) -> tuple[bool, str]:
+def _paper_order(entry: Contender) -> tuple[bool, str]:
     """The baselines as they come, then PMDG by algorithm."""
     is_pmdg = "+" in entry.pseudo_domains
     return is_pmdg, entry.algorithm if is_pmdg else ""

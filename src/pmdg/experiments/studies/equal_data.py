@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pmdg.errors import PmdgError
 from pmdg.experiments.studies.outcomes import Exhibit, Outcomes
 from pmdg.reports.methods import Pair
-from pmdg.reports.scores import Result, Score, average
+from pmdg.reports.scores import MethodResult, SeedScores, average
 from pmdg.reports.selection import Gap
 from pmdg.reports.summary import score_columns
 from pmdg.reports.tables import Cell, Table, score_cell
@@ -17,7 +17,7 @@ from pmdg.reports.tables import Cell, Table, score_cell
 _REAL, _PSEUDO = "Real sources", "Pseudo-domains"
 _MARKERS = "^svDPX*"
 
-Series = dict[int, Score]
+Series = dict[int, SeedScores]
 """By the number of training images."""
 
 
@@ -53,8 +53,8 @@ def equal_data_plot(outcomes: Outcomes, title: str) -> Exhibit:
 
 def _series(outcomes: Outcomes, dataset: str) -> dict[str, Series]:
     series: dict[str, Series] = defaultdict(dict, {_REAL: {}, _PSEUDO: {}})
-    real: dict[tuple[int, str], Score] = {}
-    pseudo: dict[int, dict[Pair, Score]] = {}
+    real: dict[tuple[int, str], SeedScores] = {}
+    pseudo: dict[int, dict[Pair, SeedScores]] = {}
     for entry in outcomes.entries:
         assert entry.max_train_images
         images, [result] = entry.max_train_images, outcomes.comparisons[entry, dataset].results
@@ -75,13 +75,13 @@ def _series(outcomes: Outcomes, dataset: str) -> dict[str, Series]:
     return series
 
 
-def _if_equal_data(result: Result, pair: Pair, images: int) -> Score:
+def _if_equal_data(result: MethodResult, pair: Pair, images: int) -> SeedScores:
     """A source that is too small would make the comparison unequal."""
     share = images // len(pair.sources)
     for choice in result.choices[pair].values():
         for source, count in choice.record.images["train"].items():
             if count < share:
-                return Score(
+                return SeedScores(
                     gaps=(Gap(f"{source} has only {count:,} training images: lower --max-train-images."),)
                 )
     return result.cells[pair]

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from pmdg.experiments.studies.outcomes import Entry, Exhibit, Outcomes
+from pmdg.experiments.studies.outcomes import Contender, Exhibit, Outcomes
 from pmdg.reports.scores import average
 from pmdg.reports.tables import EMPTY, Table, number_cell
 
@@ -54,7 +54,7 @@ def gain_map(outcomes: Outcomes, title: str) -> Exhibit:
     return Exhibit(tables, outcomes.rows(), figure)
 
 
-def _gain(outcomes: Outcomes, entry: Entry, baseline: Entry, dataset: str) -> float | None:
+def _gain(outcomes: Outcomes, entry: Contender, baseline: Contender, dataset: str) -> float | None:
     ours, plain = outcomes.score(entry, dataset), outcomes.score(baseline, dataset)
     differences = [ours.by_seed[seed] - plain.by_seed[seed] for seed in average([ours, plain]).by_seed]
     return 100 * float(np.mean(differences)) if differences else None

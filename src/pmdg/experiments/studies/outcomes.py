@@ -11,13 +11,13 @@ from pmdg.errors import PmdgError
 from pmdg.reports.layout import ERROR_NOTE, dataset_titles, notes_on
 from pmdg.reports.methods import group_methods
 from pmdg.reports.records import Record
-from pmdg.reports.scores import Comparison, Score, compare
+from pmdg.reports.scores import Comparison, SeedScores, compare
 from pmdg.reports.selection import SOURCE_VALIDATION
 from pmdg.reports.summary import score_columns
 from pmdg.reports.tables import Table
 
 
-class Entry(NamedTuple):
+class Contender(NamedTuple):
     """One method of a study."""
 
     backbone: str
@@ -39,17 +39,17 @@ class Exhibit:
 class Outcomes:
     """Both lists are in the order of the study."""
 
-    entries: list[Entry]
+    entries: list[Contender]
     datasets: list[str]
-    comparisons: dict[tuple[Entry, str], Comparison]
+    comparisons: dict[tuple[Contender, str], Comparison]
     """Each holds the result of one method."""
     departures: dict[str, list[str]] = field(default_factory=dict)
     """For each dataset, how its runs depart from the paper's protocol."""
 
-    def score(self, entry: Entry, dataset: str) -> Score:
+    def score(self, entry: Contender, dataset: str) -> SeedScores:
         return self.comparisons[entry, dataset].results[0].average
 
-    def notes(self, entries: Iterable[Entry]) -> list[str]:
+    def notes(self, entries: Iterable[Contender]) -> list[str]:
         comparisons = [self.comparisons[entry, dataset] for entry in entries for dataset in self.datasets]
         notes = [
             f"On {dataset} this is not the paper's protocol: {'; '.join(departures)}."
@@ -70,7 +70,7 @@ def collect(records: Sequence[Record]) -> Outcomes:
     groups = defaultdict(list)
     for record in records:
         backbone, images = record.settings["backbone"], record.settings.get("max_train_images")
-        entry = Entry(backbone, record.algorithm, record.pseudo_domains, images, len(record.sources) > 1)
+        entry = Contender(backbone, record.algorithm, record.pseudo_domains, images, len(record.sources) > 1)
         groups[entry, record.dataset].append(record)
 
     found = {}
