@@ -19,7 +19,14 @@ from pmdg.progress import console
 
 CANDIDATES = "IM+AM+RA+TA+RC+MU+CM+Sketch+Toon+Fourier+PixMix+ProRC"
 NETWORK = {"backbone": "resnet18.tv_in1k", "image_size": 64}
-TRAINING = {"recipe": "demo", "freeze_bn": True, "steps": 150, "eval_every": 150, "keep": "last"}
+TRAINING = {
+    "recipe": "paper",
+    "sampling": "paired",
+    "freeze_bn": True,
+    "steps": 150,
+    "eval_every": 150,
+    "keep": "last",
+}
 
 
 def measure(data: str, source: str, out: Path) -> pd.DataFrame:

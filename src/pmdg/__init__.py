@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from pmdg.reports import report
     from pmdg.runs import Run
     from pmdg.training.api import train
+    from pmdg.training.work import Event
     from pmdg.transforms import PseudoDomains
 
 __all__ = [
     "Batch",
     "Evaluation",
+    "Event",
     "Model",
     "PmdgError",
     "PseudoDomains",
@@ -45,6 +47,7 @@ __all__ = [
 _HOMES = {
     "Batch": "pmdg.batch",
     "Evaluation": "pmdg.evaluation.api",
+    "Event": "pmdg.training.work",
     "Model": "pmdg.inference.model",
     "PmdgError": "pmdg.errors",
     "PseudoDomains": "pmdg.transforms",

@@ -41,7 +41,9 @@ def run(tmp_path, site):
 
 
 def test_adapting_gains_needs_no_source_and_is_marked_everywhere(run, site, tmp_path, cli):
+    run.config_path.write_text(run.config_path.read_text().replace("page = false", "page = true"))
     scored = pmdg.adapt(run, site, out=tmp_path / "scored")
+    assert "adapted to 90 target images" in scored.page_path.read_text(encoding="utf-8")
     assert scored.result["test"] == pmdg.evaluate(scored).accuracy == pmdg.evaluate(scored, site).accuracy
     assert scored.result["test"]["site"] > run.result["test"]["site"] + 0.05
     assert "‡ Has seen the target" in str(pmdg.report(run, scored))
@@ -107,7 +109,7 @@ def test_blanks_get_no_label_in_python_the_command_and_the_export(run, tmp_path,
     Image.new("RGB", (50, 40)).save(pictures[1])
     own, blank = pmdg.load(run).predict(pictures, abstain=True)
     assert (own.label, blank.label) == ("red", None) and own.known >= 0 > blank.known
-    assert own[:3] == pmdg.load(run).predict(pictures[0])[0][:2] + (pytest.approx(own.confidence),)
+    assert own.confidence == pytest.approx(pmdg.load(run).predict(pictures[0])[0].confidence)
 
     exported = pmdg.export(run, tmp_path / "model.onnx", abstain=True)
     for model in (run.folder, exported):
@@ -120,6 +122,8 @@ def test_blanks_get_no_label_in_python_the_command_and_the_export(run, tmp_path,
 def test_eval_measures_abstention_on_classes_that_the_model_lacks(run, tmp_path, cli):
     mixed = tinted(tmp_path / "mixed", HUES | {"grey": (120, 120, 120)}, seed=3)
     found = json.loads(cli("eval", run.folder, mixed, "--json"))["unknown"]["mixed"]
+    cli("eval", run.folder, mixed, "--html", tmp_path / "page.html")
+    assert "mixed" in (tmp_path / "page.html").read_text(encoding="utf-8")
     known = np.array([each.known for each in pmdg.load(run).predict(mixed / "grey", abstain=True)])
     assert (found["images"], found["unknown_rejected"]) == (20, np.mean(known < 0))
     assert found["auroc"] > 0.9 and found["known_rejected"] < 0.25

@@ -29,6 +29,7 @@ def test_the_run_folder(finished):
         "predictions.csv",
         "result.json",
         "source.safetensors",
+        "suspects.csv",
     }
     assert [record["step"] for record in finished.metrics] == [0, 4, 8, 11]
     assert not any("test" in record for record in finished.metrics)

@@ -22,6 +22,7 @@ TINY = {
     "image_size": 32,
     "flip": True,
     "hue_jitter": True,
+    "page": False,
     "steps": 12,
     "eval_every": 4,
     "batch_size": 4,

@@ -12,21 +12,23 @@ import torch
 
 from pmdg.adaptation.adapting import Adaptation, adapt_head
 from pmdg.adaptation.correction import Labels
-from pmdg.adaptation.record import adapted_result, score_seen_targets
+from pmdg.adaptation.record import adapted_result, in_words, score_seen_targets
 from pmdg.data import Data, ImageSet, load_labelled
 from pmdg.data.unlabelled import load_unlabelled
 from pmdg.errors import PmdgError
-from pmdg.evaluation.predictions import write_predictions
+from pmdg.evaluation.predictions import Scored, write_predictions
 from pmdg.features.examples import joined
 from pmdg.features.extractor import content_digests, split_at_features
 from pmdg.features.source_sample import read_source_sample, write_source_sample
 from pmdg.files import write_csv, write_text
 from pmdg.inference.model import Model
 from pmdg.inference.storage import load, save
+from pmdg.page import Extras, Section, write_page
 from pmdg.progress import say
 from pmdg.runs import Run
 from pmdg.runtime.device import explaining_memory_errors
 from pmdg.runtime.ranks import Ranks
+from pmdg.training.stages.reviewing import dispensable
 
 MOST_IMAGES = 4096
 """With and without labels, each. The cost grows with the cube of their number, and the gain hardly at all."""
@@ -93,6 +95,9 @@ def adapt(
             write_source_sample(source, adapted.source_sample_path)
         _write_worth_labelling(adapted, site, adaptation, model.classes)
         write_predictions(adapted.predictions_path, {"test": scored}, model.classes)
+        if config.page:
+            with dispensable(adapted.page_path):
+                _write_page(adapted, model, site, adaptation, scored, result)
         adapted.write_metrics([])
         adapted.write_result(result)
     return adapted
@@ -127,6 +132,22 @@ def _fingerprint(parent: Run, site: ImageSet, labels: Labels) -> str:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(content_digests(site).tobytes() + labels.classes.tobytes())
     return f"inputs {digest.hexdigest()[:16]}"
+
+
+def _write_page(
+    run: Run,
+    model: Model,
+    site: ImageSet,
+    adaptation: Adaptation,
+    scored: dict[str, Scored],
+    result: dict[str, Any],
+) -> None:
+    counts = adaptation.logits.argmax(1).bincount(minlength=len(model.classes)).tolist()
+    rows = [("Class", "Images taken for it"), *zip(model.classes, counts, strict=True)]
+    section = Section(f"The site's {len(site):,} images", in_words(result["adaptation"]), rows)
+    shown = {"saw_target": result["saw_target"], "near_chance": result.get("near_chance")}
+    extras = Extras(title=result["data"]["name"], location=str(run.folder), result=shown, sections=[section])
+    write_page(run.page_path, model, {"test": scored}, extras)
 
 
 def _write_worth_labelling(

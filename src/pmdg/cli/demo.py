@@ -8,7 +8,7 @@ from pmdg.cli.tables import print_table
 
 
 def demo(*, out: Path = Path("pmdg-demo")) -> None:
-    """Try pmdg without a dataset: plain training beside PMDG, on shapes that it draws.
+    """Try pmdg without a dataset: a model with and without pseudo-domains, on shapes that it draws.
 
     Parameters
     ----------
@@ -23,7 +23,8 @@ def demo(*, out: Path = Path("pmdg-demo")) -> None:
     rows += [(name, *(f"{result['test'][name]:.1%}" for result in results)) for name in results[0]["test"]]
     rows += [("mean of unseen", *(f"{fmean(result['test'].values()):.1%}" for result in results))]
     print_table(("Domain", *runs), rows, numeric=(1, 2))
-    print("The data is synthetic and this is one seed: it shows the workflow, and is no benchmark.")
+    print("The data is synthetic and the network small: this shows the workflow, and is no benchmark.")
+    print(f"Look:  {out / 'pmdg' / 'report.html'}")
     print(
         f"Next:  {shlex.join(['pmdg', 'predict', str(out / 'pmdg'), str(out / 'shapes' / 'ink' / 'star')])}"
     )

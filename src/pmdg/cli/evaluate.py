@@ -3,13 +3,15 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from pmdg.cli.robustness import print_robustness
 from pmdg.cli.tables import BALANCED_NOTE, print_run_accuracy, print_table
 from pmdg.errors import PmdgError, match_name
+from pmdg.outputs import check_output, writing_output
+from pmdg.progress import say
 from pmdg.runs import Run
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ def evaluate(
     *,
     suite: str | None = None,
     as_json: Annotated[bool, Parameter(name="--json", negative=())] = False,
+    html: Path | None = None,
     domain_column: str | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
@@ -45,6 +48,8 @@ def evaluate(
         imagenet: DATA is a folder that holds ImageNet's validation set and its variants.
     as_json
         Print JSON, which adds each class's accuracy, macro-F1, AUROC, calibration error and confusion.
+    html
+        Also write a page with the mistakes on DATA. It holds small copies of some of the images.
     domain_column
         The column of a Parquet or CSV listing that names the domain.
     image_column
@@ -63,6 +68,11 @@ def evaluate(
         raise PmdgError("--suite shifts takes the run's own validation images, and no other data.")
     if suite == "imagenet" and data is None:
         raise PmdgError("--suite imagenet needs the folder that holds the sets: pmdg eval MODEL ROOT.")
+
+    if html and (suite or data is None or html.suffix.lower() not in (".html", ".htm")):
+        raise PmdgError("A page needs labelled data and no suite: pmdg eval MODEL DATA --html FILE.html")
+    if html:
+        check_output(html, reads=[model, data])
 
     from pmdg.evaluation import api
 
@@ -89,6 +99,8 @@ def evaluate(
     )
     if os.environ.get("RANK", "0") != "0":
         return
+    if html:
+        _write_page(html, evaluation, model, data, backbone=backbone, device=device, precision=precision)
     if as_json:
         print(json.dumps(evaluation.to_dict(), indent=2))
         return
@@ -100,6 +112,18 @@ def evaluate(
         _print_unknown(evaluation.unknown)
     if evaluation.saw_target:
         print(evaluation.saw_target)
+
+
+def _write_page(path: Path, evaluation: "Evaluation", model: str, data: str | None, **options: Any) -> None:
+    from pmdg.evaluation.predictions import Scored
+    from pmdg.inference.loading import load
+    from pmdg.page import Extras, write_page
+
+    scored = {name: Scored(evaluation.images[name], score) for name, score in evaluation.scores.items()}
+    extras = Extras(title=Path(data or "").name, location=model, result={"saw_target": evaluation.saw_target})
+    with writing_output(path, reads=[model, data]) as partial:
+        write_page(partial, load(model, **options), {"whole": scored}, extras)
+    say(f"Wrote {path}. It holds some of your pictures.")
 
 
 def _print_unknown(domains: dict[str, dict[str, float]]) -> None:

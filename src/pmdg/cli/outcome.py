@@ -56,8 +56,12 @@ def _print_next_steps(run: Run) -> None:
     steps = {
         f"pmdg predict {folder} IMAGES": "classify new pictures",
         f"pmdg eval {folder} DATA": "score labelled pictures from elsewhere",
+        f"pmdg adapt {folder} IMAGES --out RUN2": "fit it to a new site, without labels",
+        f"pmdg distil {folder} --out RUN2": "teach a small, fast network",
         f"pmdg export {folder} --out model.onnx": "ship it",
     }
+    if run.page_path.exists():
+        print(f"To see its mistakes, open {run.page_path}. That page holds some of your pictures.")
     print("Next:")
     for command, purpose in steps.items():
         print(f"  {command:<{max(map(len, steps))}}  # {purpose}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from pmdg.data import ImageSet
 from pmdg.data.columns import ColumnNames
 from pmdg.errors import PmdgError
 from pmdg.evaluation.scoring import score_data, score_own_splits
@@ -28,6 +29,8 @@ class Evaluation:
     classes: tuple[str, ...]
     splits: dict[str, dict[str, Score]]
     """By split, then by domain. A run's own splits are `validation` and `test`, and other data is `whole`."""
+    images: dict[str, ImageSet] = field(default_factory=dict)
+    """By domain, in the order of its score. Only for data that was given."""
     unknown: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each domain with classes that the model lacks: their `images`, the `auroc` of `known`, and
     the shares `known_rejected` and `unknown_rejected`."""
@@ -103,8 +106,9 @@ def evaluate(
             sources = run.config.source if run and run.config_path.is_file() else ()
             for source in sorted(set(sources) & set(scored)):
                 say(f"The run trained on a domain named {source}: this figure may count its training images.")
+            images = {name: each.images for name, each in scored.items()}
             scores = {name: each.score for name, each in scored.items()}
-            return Evaluation(loaded.classes, {"whole": scores}, unknown, loaded.saw_target)
+            return Evaluation(loaded.classes, {"whole": scores}, images, unknown, loaded.saw_target)
         if run is None or isinstance(loaded, ExportedModel):
             raise PmdgError("This model does not know its data. Give labelled data, or the run's folder.")
         if columns != ColumnNames():
