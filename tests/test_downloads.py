@@ -2,6 +2,7 @@ import hashlib
 import random
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from http_server import Resource, serve
@@ -135,3 +136,16 @@ def test_several_processes_share_one_transfer(server, destination):
     processes = [subprocess.Popen(command) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert len(server.requests) == 1
+
+
+def test_a_busy_server_is_waited_for(server, destination, monkeypatch):
+    answers, waits = [Resource(status=429, headers={"Retry-After": "7"}), Resource(status=503), DATA], []
+    server.resources["/busy"] = lambda query: answers.pop(0)
+    monkeypatch.setattr("pmdg.downloads.time", SimpleNamespace(sleep=waits.append))
+    assert download([server.url("/busy")], destination).read_bytes() == DATA
+    assert waits == [7, 5]
+
+
+def test_a_transfer_that_keeps_making_progress_is_not_given_up(server, destination):
+    server.resources["/frail"] = Resource(DATA, cut_after=[70_000] * 7)
+    assert download([server.url("/frail")], destination, sha256=SHA256).read_bytes() == DATA

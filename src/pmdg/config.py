@@ -192,7 +192,8 @@ class Config:
             raise PmdgError("class_balanced draws with replacement, so it needs steps instead of epochs.")
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(_without_none(asdict(self)))
+        """Without the number of a GPU, which means nothing to a run that takes this as its recipe."""
+        return tomli_w.dumps(_without_none(asdict(self) | {"device": self.device.partition(":")[0]}))
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide what a run learns, as opposed to where and how fast it runs."""

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from pmdg.progress import progress, say
 _BLOCK_BYTES = 1 << 18
 _MEGABYTE = 1_000_000
 _TIMEOUT_SECONDS = 30
+_USUAL_WAIT, _LONGEST_WAIT = 5, 120
 _ATTEMPTS_PER_ADDRESS = 4
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|!--)", re.IGNORECASE)
 
@@ -31,6 +33,10 @@ class _Refused(Exception):
 
 class _CutShort(_Refused):
     """The transfer was interrupted, so a retry may complete it."""
+
+    def __init__(self, reason: str, seconds_to_wait: float = 0) -> None:
+        super().__init__(reason)
+        self.seconds_to_wait = seconds_to_wait
 
 
 @dataclass(frozen=True)
@@ -135,13 +141,18 @@ class _Transfer:
         self._origin = partial.with_name(f"{partial.name}.origin")
 
     def finish(self) -> None:
-        for attempts_left in reversed(range(_ATTEMPTS_PER_ADDRESS)):
+        attempts_left, furthest = _ATTEMPTS_PER_ADDRESS, self._bytes_kept()
+        while True:
+            attempts_left -= 1
             try:
                 resumed = self._receive()
-            except _CutShort:
-                if attempts_left:
-                    continue
-                raise
+            except _CutShort as failure:
+                if self._bytes_kept() > furthest:  # A large file may break many times and still arrive.
+                    attempts_left, furthest = attempts_left + 1, self._bytes_kept()
+                if not attempts_left:
+                    raise
+                time.sleep(failure.seconds_to_wait)
+                continue
             try:
                 self.expected.verify(self.partial)
                 return
@@ -188,7 +199,13 @@ class _Transfer:
             error.close()
             if headers and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 return self._request({})
-            raise _Refused(f"the server answered {error.code} {error.reason}") from error
+            answer = f"the server answered {error.code} {error.reason}"
+            if error.code in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+                asked = error.headers.get("Retry-After", "")
+                raise _CutShort(
+                    answer, min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else _USUAL_WAIT
+                ) from error
+            raise _Refused(answer) from error
         except (OSError, HTTPException, ValueError) as error:
             raise _Refused(str(error.reason if isinstance(error, URLError) else error)) from error
 

@@ -169,7 +169,15 @@ def test_fine_tuning_is_tried_only_where_the_head_fails_and_kept_only_if_it_wins
 )
 def test_a_frozen_backbone_trains_on_cached_features(shapes, tmp_path, forward_passes, options):
     options = (
-        VIT | {"source": "studio", "freeze_backbone": True, "pseudo_domains": "Org+RC", "steps": 30} | options
+        VIT
+        | {
+            "source": "studio",
+            "freeze_backbone": True,
+            "page": False,
+            "pseudo_domains": "Org+RC",
+            "steps": 30,
+        }
+        | options
     )
     run = pmdg.train(shapes, out=tmp_path / "first", **options)
     forward_passes.clear()

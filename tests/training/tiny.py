@@ -29,7 +29,7 @@ TINY = {
     "hp": {"lr": 0.003},
     "device": "cpu",
 }
-VIT = {"backbone": "test_vit", "image_size": 32, "device": "cpu", "precision": "fp32"}
+VIT = {"page": False, "backbone": "test_vit", "image_size": 32, "device": "cpu", "precision": "fp32"}
 HEAD = VIT | {"fine_tune": False, "rich_features": True}
 PMDG = [sys.executable, "-m", "pmdg"]
 

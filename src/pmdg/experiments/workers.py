@@ -14,6 +14,7 @@ from typing import NamedTuple
 from pmdg.errors import PmdgError
 from pmdg.jobs import Job, Status
 from pmdg.recipes.request import Request
+from pmdg.runtime.process import MOST_LOADER_THREADS
 from pmdg.runtime.signals import deferred_signals
 
 # A forked run starts with torch imported. Elsewhere fork is missing, or unsafe with the system's libraries.
@@ -113,11 +114,15 @@ def _train(job: Job, slot: Slot) -> None:
 
     plan = job.plan
     settings = plan["config"] | plan["machine"]
+    if (
+        job.slurm_job and settings["device"] == "auto"
+    ):  # It was given a GPU, and must not fall back on the CPU.
+        settings["device"] = "cuda"
     if slot.device:
         settings["device"] = slot.device
         torch.cuda.set_device(slot.device)
     if slot.cores:
         torch.set_num_threads(min(slot.cores, torch.get_num_threads()))
         if slot.device:  # On a GPU the cores go to preparing images.
-            settings["threads"] = settings["threads"] or slot.cores
+            settings["threads"] = settings["threads"] or min(slot.cores, MOST_LOADER_THREADS)
     train_request(Request().with_options(**settings), job.folder)

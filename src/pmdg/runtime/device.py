@@ -12,12 +12,18 @@ import torch
 from pmdg.errors import PmdgError, match_name
 from pmdg.progress import say
 
+_OTHER_BUILD = (
+    "An older GPU or driver needs another build of torch: see https://pytorch.org/get-started/locally."
+)
+
 
 def choose_device(name: str = "auto") -> torch.device:
     """The named device, or the best one present. Under torchrun each process takes its own GPU."""
     name = name.lower()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        # Processes cannot exchange tensors on an Apple GPU.
+        use_mps = torch.backends.mps.is_available() and os.environ.get("WORLD_SIZE", "1") == "1"
+        name = "cuda" if torch.cuda.is_available() else "mps" if use_mps else "cpu"
     if not re.fullmatch(r"cuda:\d+", name):
         name = match_name(name, ["cpu", "cuda", "mps"], "device")
     if name == "cuda":
@@ -25,10 +31,25 @@ def choose_device(name: str = "auto") -> torch.device:
 
     device = torch.device(name)
     if device.type == "cuda" and device.index >= torch.cuda.device_count():
-        raise PmdgError(f"There is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs.")
+        raise PmdgError(
+            f"There is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs. {_OTHER_BUILD}"
+        )
+    if device.type == "cuda" and not _has_kernels_for(device):
+        raise PmdgError(
+            f"This torch was not built for the {torch.cuda.get_device_name(device)}. {_OTHER_BUILD}"
+        )
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise PmdgError("There is no device mps: torch sees no Apple GPU.")
     return device
+
+
+def _has_kernels_for(device: torch.device) -> bool:
+    """Only a GPU that is older than every NVIDIA architecture of this build is known to fail."""
+    built_for = [
+        int(number) for name in torch.cuda.get_arch_list() for number in re.findall(r"^sm_(\d+)", name)
+    ]
+    major, minor = torch.cuda.get_device_capability(device)
+    return 10 * major + minor >= min(built_for, default=0)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -68,12 +89,14 @@ class Uploader:
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def buffer(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        self._enter_device()
         return torch.empty(shape, dtype=dtype, pin_memory=self._stream is not None)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """Copies to the GPU. Call it in a loader thread, so that only that thread waits."""
         if self._stream is None:
             return tensor
+        self._enter_device()
         with torch.cuda.stream(self._stream):
             sent = tensor.to(self.device, non_blocking=True)
         self._stream.synchronize()
@@ -84,6 +107,11 @@ class Uploader:
         if self._stream is not None:
             tensor.record_stream(torch.cuda.current_stream(self.device))
         return tensor.to(self.device)
+
+    def _enter_device(self) -> None:
+        """Every thread starts on GPU 0, and would open a context there."""
+        if self._stream is not None:
+            torch.cuda.set_device(self.device)
 
 
 @contextmanager
@@ -103,7 +131,7 @@ def explaining_memory_errors(remedy: str) -> Iterator[None]:
     except (RuntimeError, MemoryError) as error:
         # Only CUDA has an exception class for running out of memory.
         if isinstance(error, RuntimeError) and not re.search(
-            "out of memory|can't allocate memory", str(error)
+            "out of memory|can't allocate memory|not enough memory", str(error)
         ):
             raise
         raise PmdgError(f"Out of memory. {remedy}") from error

@@ -44,5 +44,9 @@ def _join(device: torch.device) -> None:
     # torchrun keeps its store across restarts, and with it the addresses of the processes that died.
     attempt = dist.PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
     dist.init_process_group(
-        "nccl" if device.type == "cuda" else "gloo", store=attempt, rank=rank, world_size=size
+        "nccl" if device.type == "cuda" else "gloo",
+        store=attempt,
+        rank=rank,
+        world_size=size,
+        device_id=device if device.type == "cuda" else None,
     )

@@ -7,6 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+MOST_LOADER_THREADS = 12
+"""Each holds a batch on the GPU."""
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1}
 # glibc's settings cannot be read back. These are the values that it reaches by itself under torch.
@@ -56,4 +59,4 @@ def usable_cores() -> int:
 def loader_threads(device_type: str) -> int:
     """The number of threads that prepare images. On a CPU the network needs nearly all the cores."""
     cores = max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-    return max(cores // 8, 1) if device_type == "cpu" else min(max(cores - 1, 1), 12)
+    return max(cores // 8, 1) if device_type == "cpu" else min(max(cores - 1, 1), MOST_LOADER_THREADS)

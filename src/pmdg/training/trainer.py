@@ -42,6 +42,10 @@ class Trainer:
         )
         if config.sync_bn and device.type != "cuda":
             raise PmdgError("sync_bn needs CUDA GPUs. Elsewhere, --freeze-bn makes the processes agree.")
+        if config.algorithm == "IGA" and (config.sync_bn or device.type == "mps"):
+            raise PmdgError(
+                "IGA needs second derivatives, which torch lacks for --sync-bn and on Apple GPUs."
+            )
         self._work, self.config, self.splits, self.device, self.ranks = work, config, splits, device, ranks
         self.total_steps = plan.steps
         self.loader: Loader | FeatureLoader
@@ -61,7 +65,7 @@ class Trainer:
             warmup_steps=config.warmup_steps,
             final_lr=config.final_lr,
         )
-        torch.manual_seed(config.seed)
+        torch.default_generator.manual_seed(config.seed)
         self.algorithm = build_algorithm(
             config.algorithm,
             plan.hparams,

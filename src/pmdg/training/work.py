@@ -85,7 +85,7 @@ class Work:
 
     @cached_property
     def extractor(self) -> Extractor:
-        torch.manual_seed(
+        torch.default_generator.manual_seed(
             self.plan.config.seed
         )  # It decides the weights of a backbone that is not pretrained.
         backbone = Backbone(self.plan.backbone).to(self.device).eval()

@@ -62,7 +62,7 @@ def write_run(work: Work, run: Run) -> None:
     if work.ranks.is_first:
         save(trained.model, work.plan.backbone, run.model_path)
         write_predictions(run.predictions_path, scored_splits(work), work.splits.classes)
-        run.write_result(_result(work))
+        run.write_result(result_of(work))
         run.checkpoint_path.unlink(missing_ok=True)
     work.ranks.wait()
 
@@ -120,7 +120,7 @@ def _log_head(work: Work, run: Run) -> None:
     work.notify_of_evaluation(record)
 
 
-def _result(work: Work) -> Result:
+def result_of(work: Work) -> Result:
     plan, splits, trained = work.plan, work.splits, _trained(work)
     scores = {"validation": trained.validation, "test": work.test}
     validation, is_head = Score.joined(trained.validation.values()), trained.selection == "head"

@@ -17,7 +17,7 @@ from pmdg.page import Extras, PseudoDomain, write_page
 from pmdg.progress import say
 from pmdg.runs import Run
 from pmdg.training.stages.choosing import title_of
-from pmdg.training.stages.finishing import _result, scored_splits
+from pmdg.training.stages.finishing import result_of, scored_splits
 from pmdg.training.views import Domains, augmentation_views, cached_views
 from pmdg.training.work import Work
 
@@ -41,7 +41,7 @@ def review(work: Work, run: Run, result: Mapping[str, Any] | None = None) -> Non
         extras = Extras(
             title=work.splits.name,
             location=str(run.folder),
-            result=result or _result(work),
+            result=result or result_of(work),
             suspects=suspects,
             near_duplicates=_near_duplicates(work),
             findings=work.splits.findings,
