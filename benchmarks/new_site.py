@@ -117,7 +117,7 @@ def with_labels(run: Trained, found: dict[str, list[float]]) -> None:
                 found[f"Two labels a class, on the rest: {title}"].append(
                     accuracy(each, features[rest], labels[rest])
                 )
-        found["Two chosen labels a class, on all"].append(accuracy(models["chosen"], features, labels))
+                found[f"Two labels a class, on all: {title}"].append(accuracy(each, features, labels))
 
 
 @torch.no_grad()

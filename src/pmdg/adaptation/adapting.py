@@ -13,7 +13,7 @@ from pmdg.inference.model import Model
 
 # Samples of the source itself lie at about 1.
 _NO_SHIFT, _CLEAR_SHIFT = 1.3, 2.0
-_LABELS_PER_CLASS = 2
+_LABELS_PER_CLASS, _IMAGES_WORTH_A_LABEL = 2, 5
 _TEMPERATURES = torch.logspace(-1, 1, 81)
 
 
@@ -35,8 +35,12 @@ def adapt_head(model: Model, features: Tensor, labels: Labels, source: Tensor | 
     """Changes `model` in place. `features` are its backbone's, of the site. `source` has the source's."""
     classifier, count = model.classifier, len(features)
     distance = None if source is None else distance_from_source(source, features)
-    by_count = strength_for(count, len(model.classes))
-    by_shift = 1.0 if distance is None else float(np.interp(distance, (_NO_SHIFT, _CLEAR_SHIFT), (0, 1)))
+    by_count = strength_for(count + _IMAGES_WORTH_A_LABEL * len(labels.rows), len(model.classes))
+    by_shift = (
+        1.0
+        if distance is None or len(labels.rows)
+        else float(np.interp(distance, (_NO_SHIFT, _CLEAR_SHIFT), (0, 1)))
+    )
 
     features = classifier.activation(features.to(model.device))
     layers: list[Any] = (

@@ -15,11 +15,11 @@ from torch.nn.functional import one_hot
 from pmdg.features.ridge import LinearHead
 
 _LOW_QUANTILE = 0.3
-_MARGIN = 7.0
-"""The lead of a clear case, in calibrated logits."""
-_SITE_WEIGHT, _PENALTY, _ROUNDS = 2.0, 15.0, 3
+# The regression on the site gives a clear case twice the lead of about 7 that calibrated logits give it.
+_GAIN, _PENALTY, _ROUNDS = 14.0, 15.0, 3
 _IMAGES_PER_CLASS_FOR_HALF_STRENGTH = 5
-_LABEL_WEIGHT, _LABEL_PENALTY, _LABEL_INTERCEPT = 10.0, 0.5, 0.3
+# A labelled image keeps its label and weighs more. Fitting such atypical images outright does worse.
+_LABEL_WEIGHT = 10.0
 # Where the model sees only a class or two, a real lack of classes cannot be told from an offset. There the
 # offsets are left alone, and the observed shares are believed instead.
 _NARROW_AND_BROAD_SITE = (1.5, 4.0)
@@ -43,7 +43,7 @@ def site_space(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def site_correction(features: Tensor, logits: Tensor, strength: float, labels: Labels) -> LinearHead:
-    """What to add to the calibrated `logits`. At `strength` 0, only the `labels` count."""
+    """What to add to the calibrated `logits`. `strength` runs from 0, for nothing, to 1."""
     count, classes = logits.shape
     mean, scale = site_space(features)
     rows = (features - mean) * scale
@@ -57,20 +57,12 @@ def site_correction(features: Tensor, logits: Tensor, strength: float, labels: L
     bias = offsets.mean() - offsets
     belief = np.interp(breadth, _NARROW_AND_BROAD_SITE, _BELIEF_IN_SHARES)
 
-    # The labelled images are fitted first, with an intercept, so that they can move a whole class.
+    start = logits + bias
     known, given = torch.from_numpy(labels.rows), one_hot(torch.from_numpy(labels.classes), classes).float()
-    towards_known = kernel[:, known] + _LABEL_INTERCEPT * typical
-    misses = _MARGIN * (given - 1 / classes) - (logits - logits.mean(1, keepdim=True) + bias)[known]
-    from_labels = torch.linalg.solve(
-        towards_known[known] + _LABEL_PENALTY * typical * torch.eye(len(known)), misses
-    )
-    start = logits + bias + towards_known @ from_labels
-    bias = bias + _LABEL_INTERCEPT * typical * from_labels.sum(0)
-
     penalties = torch.full([count], _PENALTY * count / features.shape[1]) * typical
     penalties[known] /= _LABEL_WEIGHT
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel + penalties.diag()))
-    gain, present = _SITE_WEIGHT * _MARGIN * strength, start
+    gain, present = _GAIN * strength, start
     for _ in range(_ROUNDS):
         probabilities = present.softmax(1).index_copy(0, known, given)
         shares = probabilities.mean(0)
@@ -80,7 +72,7 @@ def site_correction(features: Tensor, logits: Tensor, strength: float, labels: L
         prior = belief * (shares - 1 / classes)
         present = start + gain * (from_others + prior)
 
-    weight = (gain * duals.T @ rows + from_labels.T @ rows[known]) * scale
+    weight = gain * (duals.T @ rows) * scale
     return LinearHead(weight, bias + gain * prior - weight @ mean)
 
 

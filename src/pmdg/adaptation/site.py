@@ -31,7 +31,7 @@ def distance_from_source(source: Tensor, site: Tensor) -> float | None:
 
 def worth_labelling(features: Tensor, logits: Tensor, count: int, labelled: np.ndarray) -> list[int]:
     """Greedily, the images that stand for the most doubtful others, beside those already `labelled`."""
-    doubt = (1 - (logits / _DOUBT_TEMPERATURE).softmax(1).amax(1)).square()
+    doubt = 1 - (logits / _DOUBT_TEMPERATURE).softmax(1).amax(1)
     doubt[labelled] = -1
     candidates = doubt.argsort(descending=True, stable=True)[
         : min(len(doubt) - len(labelled), _MOST_CANDIDATES)
