@@ -17,7 +17,7 @@ from pictures import jpegs, write_classes
 from processes import Measurement, measure, measure_pmdg
 from training import measure_in_own_process
 
-from pmdg.data.known import KNOWN_DATASETS
+from pmdg.data.published.known import KNOWN_DATASETS
 from pmdg.runs import Run
 
 BASELINE = Path(__file__).with_name("baseline.py")

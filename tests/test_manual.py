@@ -1,6 +1,7 @@
 """The manual's examples run, with a tiny network and drawn data, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -9,18 +10,21 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pmdg
 from pmdg import recipes
 from pmdg.cli.app import app
 from pmdg.experiments.shapes import draw_dataset
+from pmdg.recipes.merging import merge
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 TINY = {"backbone": "test_resnet", "pretrained": False, "image_size": 32, "steps": 2, "batch_size": 2}
-# These need a cluster, a download, ImageNet or hundreds of runs.
+# These need a cluster, a download, ImageNet, hundreds of runs or data of their own.
 ONLY_PARSED = re.compile(
     r"torchrun|/shared/|data (get|clear)|pmdg paper|imagenet|TEED|\+ED|/PACS|domainbed-sweep"
+    r"|welds|scans|second-shoot"
 )
 
 
@@ -60,7 +64,7 @@ def at_desk(desk, tmp_path, monkeypatch):
 
     def read_tiny(path):
         values = read(path)
-        return values | TINY if path in recipes.built_in_recipes().values() else values
+        return merge(values, TINY) if path in recipes.built_in_recipes().values() else values
 
     monkeypatch.setattr(recipes, "read_toml", read_tiny)
     monkeypatch.setattr(
@@ -108,6 +112,17 @@ def test_the_examples_run(page):
     for kind, text in blocks(page):
         if kind == "python":
             exec(text, variables)
+
+
+@pytest.mark.usefixtures("at_desk")
+def test_the_tracker_example_logs_each_step(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["tracker.py", "photos", "run"])
+    runpy.run_path(str(ROOT / "examples" / "tracker.py"))
+    logs = EventAccumulator("run-logs").Reload()
+    assert [event.step for event in logs.Scalars("loss")] == list(range(20))
+    assert logs.Scalars("validation/photos")[-1].value == pytest.approx(
+        pmdg.Run(Path("run")).metrics[-1]["validation"]["photos"]
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,6 +1,6 @@
 import pytest
 
-from pmdg.data import mirrors
+from pmdg.data.published import mirrors
 
 
 @pytest.fixture(autouse=True)

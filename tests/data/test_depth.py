@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, TiffImagePlugin
 
 from pmdg.data import checked, load_labelled, read_image
-from pmdg.data.depth import PER_IMAGE, shared_range, span_of
+from pmdg.data.decoding.depth import PER_IMAGE, shared_range, span_of
 from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
 

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pmdg.data.columns import ColumnNames
-from pmdg.data.known import KNOWN_DATASETS
-from pmdg.data.names import Part, split_folders
+from pmdg.data.folders.names import Part, split_folders
+from pmdg.data.published.known import KNOWN_DATASETS
 from pmdg.data.sources import open_listing
 from pmdg.errors import PmdgError
 

@@ -9,8 +9,9 @@ from data.builders import folders, picture, shape, splits, tarred, write, zipped
 from http_server import Resource, serve
 
 from pmdg.cli import data as command
-from pmdg.data import known, load_labelled
-from pmdg.data.mirrors import MIRRORS, RemoteFile
+from pmdg.data import load_labelled
+from pmdg.data.published import known
+from pmdg.data.published.mirrors import MIRRORS, RemoteFile
 from pmdg.errors import PmdgError
 
 PACS = known.KNOWN_DATASETS["PACS"]

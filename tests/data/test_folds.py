@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmdg.data.folds import stratified_folds
+from pmdg.data.splitting.folds import stratified_folds
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 

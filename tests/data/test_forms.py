@@ -13,7 +13,7 @@ import pytest
 from data.builders import content, picture, shape, splits, tarred, write, zipped
 
 from pmdg.data import list_domains
-from pmdg.data.known import KNOWN_DATASETS
+from pmdg.data.published.known import KNOWN_DATASETS
 from pmdg.errors import PmdgError
 
 PACS = KNOWN_DATASETS["PACS"]

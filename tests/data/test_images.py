@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from pmdg.data import UnreadableImage, find_images, images, read_image, stored_side
+from pmdg.data import UnreadableImage, find_images, read_image, stored_side
+from pmdg.data.decoding import images
 from pmdg.errors import PmdgError
 
 pillow_heif.register_heif_opener()

@@ -4,9 +4,9 @@ from data.builders import splits
 from data.scenes import COPIES, arrows, save, scene, video
 from PIL import Image, ImageOps
 
-from pmdg.data import lookalikes, near_duplicates
-from pmdg.data.groups import by_roboflow_name, by_subfolder, members
-from pmdg.data.matching import THUMBNAIL, match_within, thumbnail
+from pmdg.data.duplicates import lookalikes, near_duplicates
+from pmdg.data.duplicates.matching import THUMBNAIL, match_within, thumbnail
+from pmdg.data.splitting.groups import by_roboflow_name, by_subfolder, members
 from pmdg.data.survey import survey
 
 

@@ -7,7 +7,7 @@ from data.builders import encode, pixels_of
 from PIL import Image
 
 from pmdg.data import as_pixels, read_image
-from pmdg.data.objects import as_file_content
+from pmdg.data.decoding.objects import as_file_content
 from pmdg.errors import PmdgError
 
 PIXELS = pixels_of("photo", (16, 24))

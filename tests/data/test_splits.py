@@ -8,7 +8,7 @@ import pytest
 from data.builders import content, encode, folders, picture, pixels_of, run_python, splits, write
 
 from pmdg.data import UnreadableImage, load_labelled, read_image, stream_files
-from pmdg.data.holdout import domainbed_split
+from pmdg.data.splitting.holdout import domainbed_split
 from pmdg.errors import PmdgError
 
 ORACLE = json.loads((Path(__file__).parents[1] / "oracles/algorithms/splits.json").read_text())

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pmdg.config import Config
 from pmdg.data import load_splits
 from pmdg.data.columns import USUAL_COLUMNS
-from pmdg.data.holdout import stratified_holdout
 from pmdg.data.sources import open_listing
+from pmdg.data.splitting.holdout import stratified_holdout
 from pmdg.data.survey import survey
 from pmdg.errors import PmdgError
 

@@ -7,7 +7,7 @@ import pytest
 from experiments.small import SMALL, jobs_in
 
 from pmdg import PmdgError
-from pmdg.data import known
+from pmdg.data.published import known
 from pmdg.experiments.grid import combinations
 from pmdg.experiments.paper import paper, study_cases
 from pmdg.experiments.studies.accuracy_tables import published

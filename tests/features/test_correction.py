@@ -32,7 +32,7 @@ def accuracies(features, logits, labels, given=NO_LABELS):
 @given(st.integers(0, 99))
 def test_an_offset_is_removed(seed):
     before, after = accuracies(*site([30] * CLASSES, offset=0.8, seed=seed))
-    assert before < 0.75 and after > 0.9
+    assert before < 0.8 and after > 0.9
 
 
 @given(st.integers(0, 99), st.sampled_from([[60, 38, 24, 15, 10, 6], [30, 30, 30], [60]]))

@@ -10,7 +10,7 @@ from training.tiny import TINY, assert_same_run
 import pmdg
 from pmdg.training.stages import reviewing
 
-STEPS = TINY | {"source": "photos", "steps": 4, "pseudo_domains": "Org"}
+STEPS = TINY | {"source": "photos", "steps": 4, "pseudo_domains": "Org", "page": True}
 HEAD = {key: STEPS[key] for key in ("backbone", "pretrained", "image_size", "device")}
 HEAD |= {"linear_probe": True, "fine_tune": False, "pseudo_domains": "Org"}
 
@@ -62,7 +62,7 @@ def test_the_page_shows_what_was_dropped_and_why(photos, tmp_path):
 
 def test_a_fine_tuned_run_suspects_its_validation_mistakes_with_or_without_a_page(photos, tmp_path):
     run = pmdg.train(photos, out=tmp_path / "with", **STEPS)
-    bare = pmdg.train(photos, out=tmp_path / "without", page=False, **STEPS)
+    bare = pmdg.train(photos, out=tmp_path / "without", **STEPS | {"page": False})
     assert_same_run(run, bare)
     assert "Only the validation images were checked" in Page(run.page_path).text
     assert not bare.page_path.exists()

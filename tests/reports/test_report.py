@@ -25,7 +25,7 @@ def test_seeds_give_a_standard_error_and_one_seed_gives_none(tmp_path):
     assert re.search(r"a +40\.0 +80\.0 +60\.0 +1\n", str(report(tmp_path)))
     assert averages(tmp_path).standard_error.isna().all()
     write_run(tmp_path, "a", {"b": 0.6, "c": 0.8}, seed=1)
-    assert re.search(r"a +50\.0 ± 7\.1 +80\.0 ± 0\.0 +65\.0 +2\n", str(report(tmp_path)))
+    assert re.search(r"a +50\.0 ± 7\.1 +80\.0 ± 0\.0 +65\.0 ± 3\.5 +2\n", str(report(tmp_path)))
 
 
 @pytest.mark.parametrize(

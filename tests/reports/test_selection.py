@@ -73,7 +73,10 @@ def test_a_real_domainbed_sweep_gives_the_figures_that_domainbed_prints(shared, 
     folder = shared / "data/domainbed-sweep"
     expected = figures((folder / "expected.txt").read_text())[2 * place : 2 * place + 2]
     assert [len(row) for row in expected] == [5, 2]
-    assert figures(str(report(folder, selection=rule))) == expected
+    ours = figures(str(report(folder, selection=rule)))
+    assert [
+        [*row[:-1], row[-1].partition(" ±")[0]] for row in ours
+    ] == expected  # DomainBed's Avg has no error.
 
 
 def single_source_line(step, source_validation, targets):

@@ -117,15 +117,15 @@ assert "torch" not in sys.modules
 
 
 def test_the_demo_trains_both_methods_on_synthetic_data(monkeypatch, capsys, tmp_path):
-    quick = {name: value for name, value in TINY.items() if name != "source"}
+    quick = {"backbone": "test_resnet", "pretrained": False, "image_size": 32, "linear_probe": True}
     monkeypatch.setattr(
         "pmdg.experiments.demo.train", lambda data, **options: pmdg.train(data, **options | quick)
     )
     main(["demo", "--out", str(tmp_path)])
     printed = capsys.readouterr().out
-    erm, ours = (pmdg.Run(tmp_path / name).result for name in ("erm", "pmdg"))
-    assert (erm["pseudo_domains"], ours["config"]["algorithm"]) == ("Org", "SD")
-    assert ["ink", f"{erm['test']['ink']:.1%}", f"{ours['test']['ink']:.1%}"] in map(
+    plain, ours = (pmdg.Run(tmp_path / name).result for name in ("plain", "pmdg"))
+    assert (plain["pseudo_domains"], ours["pseudo_domains"]) == ("Org", "Org+IM+IM")
+    assert ["ink", f"{plain['test']['ink']:.1%}", f"{ours['test']['ink']:.1%}"] in map(
         str.split, printed.splitlines()
     )
     assert "synthetic" in printed

@@ -41,7 +41,7 @@ def sweep(data, out, **options):
 )
 def test_changed_images_are_refused(shapes, tmp_path, command, option, message):
     other = shutil.copytree(shapes / "ink", tmp_path / "other")
-    options = QUICK | {option: str(other)}
+    options = QUICK | {"target": "neon", option: str(other)}
     command(shapes, tmp_path / "out", **options)
     Image.new("RGB", (40, 40), "red").save(other / "star" / "000.png")
     with pytest.raises(PmdgError, match=f"{message} has changed"):

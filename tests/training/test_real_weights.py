@@ -64,5 +64,5 @@ def test_the_default_on_real_photos_and_sketches(shared, tmp_path):
         for folder in (pacs / "photo").iterdir()
         for path in sorted(folder.iterdir())[:5]
     ]
-    result = pmdg.train(pairs, target=pacs / "sketch", out=tmp_path, image_size=128).result
+    result = pmdg.train(pairs, target=pacs / "sketch", out=tmp_path, page=False).result
     assert result["test"]["sketch"] > 0.9 and result["class_names"]["trust"] == 1

@@ -93,7 +93,7 @@ def test_hues_that_decide_the_class_are_left_alone(tmp_path, capsys):
 
 
 def test_the_head_is_validated_on_every_image_and_then_fitted_to_all(tmp_path, capsys):
-    data = tinted(tmp_path / "noise", {"a": 128, "b": 128}, count=15)
+    data = tinted(tmp_path / "noise", {"a": 128, "b": 128}, count=15, seed=4)
     run = pmdg.train(data, out=tmp_path / "run", **HEAD)
     result = run.result
     assert result["data"]["images"] == {"train": {"noise": 30}, "validation": {"noise": 30}, "test": {}}

@@ -74,7 +74,7 @@ def get(name: str, /) -> None:
     name
         One of `pmdg list datasets`, or `styles` for the paintings that style transfer uses.
     """
-    from pmdg.data.known import KNOWN_DATASETS
+    from pmdg.data.published.known import KNOWN_DATASETS
 
     name = match_name(name, [*KNOWN_DATASETS, "styles"], "dataset")
     if name == "styles":
@@ -83,7 +83,7 @@ def get(name: str, /) -> None:
         print(f"The style images are in {download_styles()}")
         return
 
-    from pmdg.data.fetch import open_known
+    from pmdg.data.published.fetch import open_known
 
     listing = open_known(name, ColumnNames())
     rows = [[domain.name, f"{len(domain.keys):,}"] for domain in listing.domains.values()]
@@ -105,7 +105,8 @@ def clear(*, downloads: bool = False, dry_run: bool = False) -> None:
     dry_run
         Only show the sizes.
     """
-    from pmdg.data import cache, fetch
+    from pmdg.data import cache
+    from pmdg.data.published import fetch
     from pmdg.files import cache_folder
 
     def sizes() -> dict[str, int]:

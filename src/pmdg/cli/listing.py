@@ -24,7 +24,7 @@ def list_names(kind: str | None = None, /) -> None:
         _TABLES[match_name(kind, _TABLES, "list")]()
         return
 
-    from pmdg.data.known import KNOWN_DATASETS
+    from pmdg.data.published.known import KNOWN_DATASETS
 
     names = (ALGORITHMS.names(), TRANSFORMS.names(), KNOWN_DATASETS, built_in_recipes())
     print_table(("pmdg list …", "Names"), zip(_TABLES, map(", ".join, names), strict=True))
@@ -61,7 +61,7 @@ def _transforms() -> None:
 
 
 def _datasets() -> None:
-    from pmdg.data.known import KNOWN_DATASETS
+    from pmdg.data.published.known import KNOWN_DATASETS
 
     rows = [
         (name, str(known.num_classes), f"{known.images:,}", ", ".join(known.domains), known.terms)

@@ -12,9 +12,9 @@ import numpy as np
 import PIL
 
 from pmdg.data import cache
-from pmdg.data.depth import PER_IMAGE, Scaling, ValueRange, misfit, shared_range
+from pmdg.data.decoding.depth import PER_IMAGE, Scaling, ValueRange, misfit, shared_range
+from pmdg.data.decoding.images import UnreadableImage, decode
 from pmdg.data.findings import Findings
-from pmdg.data.images import UnreadableImage, decode
 from pmdg.data.listing import Domain
 from pmdg.data.stores import Blob
 from pmdg.errors import PmdgError

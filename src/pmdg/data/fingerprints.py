@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from pmdg.data.checked import CheckedDomain
-from pmdg.data.known import name_key
-from pmdg.data.shares import Share
+from pmdg.data.published.known import name_key
+from pmdg.data.splitting.shares import Share
 
 
 def fingerprint(domains: Collection[CheckedDomain]) -> str:

@@ -3,20 +3,20 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pmdg.data.archives import archive_stem, is_archive, unpack
 from pmdg.data.columns import ColumnNames
-from pmdg.data.contents import read_contents
 from pmdg.data.findings import Findings
+from pmdg.data.folders.archives import archive_stem, is_archive, unpack
+from pmdg.data.folders.contents import read_contents
+from pmdg.data.folders.names import quote_some
+from pmdg.data.folders.scan import is_text, walk_with_progress
 from pmdg.data.listing import Listing, assemble
-from pmdg.data.names import quote_some
-from pmdg.data.scan import is_text, walk_with_progress
+from pmdg.data.published.terra import is_camera_traps, read_camera_traps
 from pmdg.data.stores import FileStore
 from pmdg.data.tables.files import read_listing
 from pmdg.data.tables.locate import ImageFinder
 from pmdg.data.tables.parquet import read_parquet
 from pmdg.data.tables.rows import by_annotation
 from pmdg.data.tables.text import SPLIT_FILE_SUFFIXES, TABLE_SUFFIXES
-from pmdg.data.terra import is_camera_traps, read_camera_traps
 from pmdg.errors import PmdgError
 
 _DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")

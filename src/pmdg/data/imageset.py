@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pmdg.data.images import read_image
+from pmdg.data.decoding.images import read_image
 from pmdg.runtime.random import stream
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from pmdg.data.checked import CheckedDomain
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
-from pmdg.data.depth import PER_IMAGE, Scaling
+from pmdg.data.decoding.depth import PER_IMAGE, Scaling
+from pmdg.data.decoding.images import stored_side
 from pmdg.data.findings import Findings
-from pmdg.data.images import stored_side
 from pmdg.data.imageset import ImageSet
-from pmdg.data.known import name_key
 from pmdg.data.listing import Domain
+from pmdg.data.published.known import name_key
 from pmdg.data.sources import Data, open_listing
 from pmdg.errors import PmdgError
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pmdg.data.findings import Findings
-from pmdg.data.known import KnownDataset, name_key, recognise
-from pmdg.data.names import PART_NAMES, Part
+from pmdg.data.folders.names import PART_NAMES, Part
+from pmdg.data.published.known import KnownDataset, name_key, recognise
 from pmdg.data.stores import Store
 from pmdg.errors import PmdgError, match_name
 

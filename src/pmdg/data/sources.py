@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
-from pmdg.data.fetch import open_known
 from pmdg.data.forms import open_path
-from pmdg.data.known import KNOWN_DATASETS
 from pmdg.data.listing import Listing
 from pmdg.data.memory.reading import open_memory
+from pmdg.data.published.fetch import open_known
+from pmdg.data.published.known import KNOWN_DATASETS
 from pmdg.errors import PmdgError, match_name
 
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from pmdg.data.cache import Entry
-from pmdg.data.images import read_file
+from pmdg.data.decoding.images import read_file
 from pmdg.progress import progress
 
 _join = os.path.join  # Making a Path for every image takes longer than asking for its size.

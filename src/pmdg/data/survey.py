@@ -7,16 +7,16 @@ import numpy as np
 
 from pmdg.data.checked import CheckedDomain, check_together
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
+from pmdg.data.decoding.images import stored_side
+from pmdg.data.duplicates.near_duplicates import NearDuplicateSearch
 from pmdg.data.findings import Findings
 from pmdg.data.fingerprints import fingerprint
-from pmdg.data.images import stored_side
-from pmdg.data.known import name_key
 from pmdg.data.labelled import label
 from pmdg.data.listing import Part
-from pmdg.data.near_duplicates import NearDuplicateSearch
-from pmdg.data.shares import Share, source_parts
-from pmdg.data.source_split import NothingToValidate, Source, split_sources
+from pmdg.data.published.known import name_key
 from pmdg.data.sources import open_listing
+from pmdg.data.splitting.shares import Share, source_parts
+from pmdg.data.splitting.source_split import NothingToValidate, Source, split_sources
 
 _USUAL_HOLDOUT = 0.2
 

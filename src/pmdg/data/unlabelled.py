@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from pmdg.data.checked import CheckedDomain
-from pmdg.data.depth import PER_IMAGE, Scaling
-from pmdg.data.images import stored_side
+from pmdg.data.decoding.depth import PER_IMAGE, Scaling
+from pmdg.data.decoding.images import stored_side
+from pmdg.data.folders.scan import find_images
 from pmdg.data.imageset import ImageSet
 from pmdg.data.labelled import require_readable
 from pmdg.data.listing import Domain
 from pmdg.data.memory.store import MemoryStore
-from pmdg.data.scan import find_images
 from pmdg.data.stores import FileStore, Store
 from pmdg.errors import PmdgError
 from pmdg.progress import say

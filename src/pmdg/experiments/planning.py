@@ -3,8 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -25,13 +24,12 @@ from pmdg.jobs import Job
 from pmdg.recipes import configure, make_request
 from pmdg.recipes.request import Request
 from pmdg.recipes.target_style import group_targets
-from pmdg.registry import TRANSFORMS
 from pmdg.reports.pmdg_runs import hparams_of
 from pmdg.reports.records import Dataset
-from pmdg.settings import build
 from pmdg.training.inputs import check_finished_run, fingerprints
 from pmdg.training.plan import named_or_candidates, resolve
 from pmdg.training.swad import Swad
+from pmdg.training.views import changed_settings
 
 _COLUMNS = ("domain_column", "image_column", "label_column", "group_column")
 
@@ -234,16 +232,10 @@ def _hparam_names(algorithm: str, dataset: str, swad: bool) -> list[str]:
 
 def _transforms_in_use(config: Config) -> dict[str, dict[str, Any]]:
     """The settings that change anything, in one spelling."""
-    used = {}
-    for name, given in config.transforms.items():
-        transform = TRANSFORMS.load(name)
-        values, defaults = asdict(build(transform, given, f"{name} setting")), {}
-        with suppress(TypeError, PmdgError):  # A transform need not have a default for everything.
-            defaults = asdict(transform())
-        changed = {setting: value for setting, value in values.items() if value != defaults.get(setting)}
-        if changed and name in named_or_candidates(config).split("+"):
-            used[name] = changed
-    return used
+    changed = {name: changed_settings(name, given) for name, given in config.transforms.items()}
+    return {
+        name: own for name, own in changed.items() if own and name in named_or_candidates(config).split("+")
+    }
 
 
 def _digest(text: str) -> str:

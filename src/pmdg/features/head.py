@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pmdg.data.folds import stratified_folds
+from pmdg.data.splitting.folds import stratified_folds
 from pmdg.features.examples import Examples
 from pmdg.features.names import NamePrior, name_prior
 from pmdg.features.ridge import LinearHead, ridge_head

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from pmdg.data import read_image, stored_side
-from pmdg.data.depth import PER_IMAGE, Scaling
+from pmdg.data.decoding.depth import PER_IMAGE, Scaling
 
 _IMAGENET_CROP_SHARE = 224 / 256
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from pmdg.data import ImageSet, UnreadableImage, find_images, read_image
-from pmdg.data.objects import as_file_content, as_pixels
+from pmdg.data.decoding.objects import as_file_content, as_pixels
 from pmdg.errors import PmdgError
 from pmdg.inference.framing import Framing
 from pmdg.progress import progress, say

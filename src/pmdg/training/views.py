@@ -1,5 +1,7 @@
 """A run's pseudo-domains: as a stream of images for training, and as views for the frozen backbone."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from pmdg.errors import PmdgError
 from pmdg.features.choice import FLIP, HUE
 from pmdg.features.views import Framed, Transformed, View
 from pmdg.registry import TRANSFORMS
+from pmdg.settings import build
 from pmdg.training.inputs import transforms_digest
 from pmdg.training.plan import Plan
 from pmdg.transforms import PseudoDomains
@@ -72,7 +75,7 @@ def cached_views(domains: Domains, plan: Plan, splits: Splits) -> list[View]:
         alone = replace(domains, transforms=(name,))
         # A view's draws are keyed by the image, so that every seed finds its features in the cache.
         domain = build_views(alone, replace(config, seed=0, flip=alone.flip), splits)
-        settings = config.transforms.get(name, {}), transforms_digest([name], config)
+        settings = changed_settings(name, config.transforms.get(name, {})), transforms_digest([name], config)
         views.append(Transformed(domain, (asdict(alone), draw, config.preprocessing, settings)))
     return views
 
@@ -85,6 +88,17 @@ def augmentation_views(domains: Domains, plan: Plan) -> dict[str, View]:
     if domains.hue_jitter:
         views[HUE] = Framed(plan.framing, HUE, _turn_hue)
     return views
+
+
+def changed_settings(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a transform's `given` settings that differ from its defaults, in one spelling."""
+    if not given:
+        return {}
+    transform = TRANSFORMS.load(name)
+    values, defaults = asdict(build(transform, given, f"{name} setting")), {}
+    with suppress(TypeError, PmdgError):  # A transform need not have a default for everything.
+        defaults = asdict(transform())
+    return {setting: value for setting, value in values.items() if value != defaults.get(setting)}
 
 
 def _turn_hue(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

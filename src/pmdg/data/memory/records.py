@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pmdg.data.columns import ColumnNames
-from pmdg.data.names import PART_NAMES, Part
+from pmdg.data.folders.names import PART_NAMES, Part
 from pmdg.data.tables.header import header_score
 from pmdg.errors import PmdgError
 

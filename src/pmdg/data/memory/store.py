@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from pmdg.data.images import read_file
+from pmdg.data.decoding.images import read_file
+from pmdg.data.decoding.objects import as_file_content
 from pmdg.data.listing import IN_MEMORY
-from pmdg.data.objects import as_file_content
 from pmdg.data.stores import file_stamp
 from pmdg.errors import PmdgError
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pmdg.data.columns import ColumnNames
-from pmdg.data.names import is_mask_folder, words
-from pmdg.data.scan import has_image_suffix
+from pmdg.data.folders.names import is_mask_folder, words
+from pmdg.data.folders.scan import has_image_suffix
 from pmdg.data.tables.table import Table
 from pmdg.errors import PmdgError, match_name, spelling
 

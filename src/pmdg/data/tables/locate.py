@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from pmdg.data.names import Part, is_mask_folder, part_in, words
-from pmdg.data.scan import Folder, has_image_suffix, is_text, walk_with_progress
+from pmdg.data.folders.names import Part, is_mask_folder, part_in, words
+from pmdg.data.folders.scan import Folder, has_image_suffix, is_text, walk_with_progress
 from pmdg.data.tables.rows import Row
 from pmdg.errors import PmdgError
 

@@ -10,8 +10,8 @@ import numpy as np
 from pmdg.data import cache
 from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
+from pmdg.data.folders.names import Part, part_in
 from pmdg.data.listing import KeysByAnnotation
-from pmdg.data.names import Part, part_in
 from pmdg.data.stores import Blob, FileStore, Store, file_stamp
 from pmdg.data.tables.header import choose_columns
 from pmdg.data.tables.locate import ImageFinder, path_key

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pmdg.data.findings import Findings
+from pmdg.data.folders.names import PART_NAMES, Part
 from pmdg.data.listing import Annotation, KeysByAnnotation
-from pmdg.data.names import PART_NAMES, Part
 from pmdg.data.tables.header import ONE_HOT_MARKS, Columns, likely_group_column
 from pmdg.data.tables.table import Table
 from pmdg.errors import PmdgError, match_name

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from pmdg.data.columns import ColumnNames
-from pmdg.data.names import part_in
-from pmdg.data.scan import has_image_suffix
+from pmdg.data.folders.names import part_in
+from pmdg.data.folders.scan import has_image_suffix
 from pmdg.data.tables.header import header_score
 from pmdg.data.tables.locate import path_key
 from pmdg.data.tables.table import Table, cell_text

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pmdg.data.columns import USUAL_COLUMNS, ColumnNames
-from pmdg.data.known import FMOW_REGIONS
+from pmdg.data.published.known import FMOW_REGIONS
 from pmdg.data.tables.table import Table
 from pmdg.data.tables.text import read_table
 from pmdg.errors import PmdgError

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pmdg.data import ImageSet, UnreadableImage, stream_files
-from pmdg.data.scan import walk
+from pmdg.data.folders.scan import walk
 from pmdg.data.stores import FileStore
 from pmdg.errors import PmdgError
 from pmdg.evaluation.imagenet.folders import SuitePart

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pmdg.data.scan import find_images, is_hidden
+from pmdg.data.folders.scan import find_images, is_hidden
 from pmdg.errors import PmdgError
 from pmdg.evaluation.imagenet.sets import IN, IN_C, IN_SKETCH, SEVERITIES, VARIANTS, Variant, wordnet_ids
 

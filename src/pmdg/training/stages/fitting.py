@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from pmdg.data import ImageSet
-from pmdg.data.folds import stratified_folds
+from pmdg.data.splitting.folds import stratified_folds
 from pmdg.errors import match_name
 from pmdg.features.examples import embed_rows, sample_rows
 from pmdg.features.head import FOLDS, Fit, HeadProblem, HeldOutHeads

@@ -9,9 +9,9 @@ import numpy as np
 import PIL
 
 from pmdg.data import cache
-from pmdg.data.groups import by_roboflow_name, members, merged
-from pmdg.data.matching import THUMBNAIL, match_across, match_within, thumbnail
-from pmdg.data.shares import Share
+from pmdg.data.duplicates.matching import THUMBNAIL, match_across, match_within, thumbnail
+from pmdg.data.splitting.groups import by_roboflow_name, members, merged
+from pmdg.data.splitting.shares import Share
 from pmdg.progress import progress
 from pmdg.runtime.prefetch import prefetched
 from pmdg.runtime.process import usable_cores

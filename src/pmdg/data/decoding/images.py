@@ -13,8 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
-from pmdg.data import colour
-from pmdg.data.depth import Scaling, ValueRange, misfit
+from pmdg.data.decoding import colour
+from pmdg.data.decoding.depth import Scaling, ValueRange, misfit
 from pmdg.errors import PmdgError, import_extra
 from pmdg.progress import say
 

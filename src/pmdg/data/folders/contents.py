@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from pmdg.data import names
 from pmdg.data.columns import ColumnNames
 from pmdg.data.findings import Findings
-from pmdg.data.known import name_key
-from pmdg.data.layouts import read_folders
+from pmdg.data.folders import names
+from pmdg.data.folders.layouts import read_folders
+from pmdg.data.folders.names import Part, quote_some
+from pmdg.data.folders.scan import Folder
 from pmdg.data.listing import KeysByAnnotation
-from pmdg.data.names import Part, quote_some
-from pmdg.data.scan import Folder
+from pmdg.data.published.known import name_key
 from pmdg.data.tables.files import ListedFiles, read_listing
 from pmdg.data.tables.locate import ImageFinder
 from pmdg.data.tables.rows import by_annotation

@@ -6,9 +6,9 @@ from enum import IntEnum
 import numpy as np
 from PIL import Image
 
-from pmdg.data.alignment import SIDE, aligned_agreement, correlation_in_place
-from pmdg.data.groups import connected
-from pmdg.data.lookalikes import Lookalikes, posed
+from pmdg.data.duplicates.alignment import SIDE, aligned_agreement, correlation_in_place
+from pmdg.data.duplicates.lookalikes import Lookalikes, posed
+from pmdg.data.splitting.groups import connected
 
 THUMBNAIL = np.dtype([("grey", "u1", (SIDE, SIDE)), ("colour", "u1", (4, 4, 3))])
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmdg.data.duplicates.near_duplicates import NearDuplicateSearch
 from pmdg.data.findings import Findings
-from pmdg.data.groups import by_key, by_subfolder, members, merged
-from pmdg.data.holdout import domainbed_split, place_in_class, stratified_holdout, stratified_order
 from pmdg.data.listing import Part
-from pmdg.data.near_duplicates import NearDuplicateSearch
-from pmdg.data.shares import Share, source_parts
+from pmdg.data.splitting.groups import by_key, by_subfolder, members, merged
+from pmdg.data.splitting.holdout import domainbed_split, place_in_class, stratified_holdout, stratified_order
+from pmdg.data.splitting.shares import Share, source_parts
 from pmdg.errors import PmdgError
 
 _PIECES_OF_A_CUT_CLASS = 5

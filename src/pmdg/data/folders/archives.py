@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pmdg.data import cache
-from pmdg.data.scan import is_hidden
+from pmdg.data.folders.scan import is_hidden
 from pmdg.data.stores import file_stamp
 from pmdg.errors import PmdgError
 from pmdg.progress import Progress, progress

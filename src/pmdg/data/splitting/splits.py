@@ -8,19 +8,19 @@ import numpy as np
 from pmdg.config import Config
 from pmdg.data.checked import CheckedDomain, check_together
 from pmdg.data.columns import ColumnNames
-from pmdg.data.depth import ValueRange
+from pmdg.data.decoding.depth import ValueRange
+from pmdg.data.decoding.images import stored_side
+from pmdg.data.duplicates.near_duplicates import NearDuplicateSearch
 from pmdg.data.findings import Findings
 from pmdg.data.fingerprints import fingerprint, ordered_fingerprint, scored_fingerprint
-from pmdg.data.holdout import domainbed_split
-from pmdg.data.images import stored_side
 from pmdg.data.imageset import ImageSet
-from pmdg.data.known import DEFAULT_EVAL_EVERY, name_key
 from pmdg.data.labelled import label, require_readable
 from pmdg.data.listing import Listing, Part
-from pmdg.data.near_duplicates import NearDuplicateSearch
-from pmdg.data.shares import Share, source_parts
-from pmdg.data.source_split import Source, SourceSplit, split_sources
+from pmdg.data.published.known import DEFAULT_EVAL_EVERY, name_key
 from pmdg.data.sources import open_listing
+from pmdg.data.splitting.holdout import domainbed_split
+from pmdg.data.splitting.shares import Share, source_parts
+from pmdg.data.splitting.source_split import Source, SourceSplit, split_sources
 from pmdg.errors import PmdgError
 
 

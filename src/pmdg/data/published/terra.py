@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from pmdg.data.known import KNOWN_DATASETS
+from pmdg.data.folders.scan import Folder
 from pmdg.data.listing import Annotation, KeysByAnnotation
-from pmdg.data.scan import Folder
+from pmdg.data.published.known import KNOWN_DATASETS
 from pmdg.errors import PmdgError
 
 _ANNOTATION_FILES = tuple(

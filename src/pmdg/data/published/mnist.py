@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from pmdg.data.findings import Findings
-from pmdg.data.known import KNOWN_DATASETS
 from pmdg.data.listing import Annotation, KeysByAnnotation, Listing, assemble
+from pmdg.data.published.known import KNOWN_DATASETS
 from pmdg.data.stores import file_stamp
 from pmdg.errors import PmdgError
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from pmdg.data.depth import Scaling, ValueRange, nominal_range, own_range, span_of, to_8_bits
+from pmdg.data.decoding.depth import Scaling, ValueRange, nominal_range, own_range, span_of, to_8_bits
 
 _PNG_DEPTH_BYTE = 24
 _TIFF_BITS_PER_SAMPLE, _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmdg.data.folds import classes_by_group
+from pmdg.data.splitting.folds import classes_by_group
 from pmdg.runtime.random import seed_hash, stream
 
 

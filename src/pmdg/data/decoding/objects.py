@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from pmdg.data.images import read_image
+from pmdg.data.decoding.images import read_image
 from pmdg.errors import PmdgError
 
 _CHANNEL_COUNTS = (1, 3, 4)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy import fft, ndimage
 
-from pmdg.data.alignment import SIDE
+from pmdg.data.duplicates.alignment import SIDE
 from pmdg.runtime.random import stream
 
 _FREQUENCIES = 10

@@ -4,15 +4,15 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from pmdg.data.archives import DamagedArchive
 from pmdg.data.cache import NoRoom, limit
 from pmdg.data.columns import ColumnNames
+from pmdg.data.folders.archives import DamagedArchive
+from pmdg.data.folders.scan import is_hidden
 from pmdg.data.forms import open_path
-from pmdg.data.known import KNOWN_DATASETS, KnownDataset
 from pmdg.data.listing import Listing
-from pmdg.data.mirrors import HOMES, MIRRORS, Mirror
-from pmdg.data.mnist import MNIST_DATASETS, open_mnist
-from pmdg.data.scan import is_hidden
+from pmdg.data.published.known import KNOWN_DATASETS, KnownDataset
+from pmdg.data.published.mirrors import HOMES, MIRRORS, Mirror
+from pmdg.data.published.mnist import MNIST_DATASETS, open_mnist
 from pmdg.downloads import download
 from pmdg.errors import PmdgError
 from pmdg.files import cache_folder

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pmdg.data import names
 from pmdg.data.findings import Findings
-from pmdg.data.known import name_key
+from pmdg.data.folders import names
+from pmdg.data.folders.masks import without_masks
+from pmdg.data.folders.names import Part, quote_some
+from pmdg.data.folders.scan import Folder
 from pmdg.data.listing import Annotation, KeysByAnnotation
-from pmdg.data.masks import without_masks
-from pmdg.data.names import Part, quote_some
-from pmdg.data.scan import Folder
+from pmdg.data.published.known import name_key
 from pmdg.errors import PmdgError
 
 _EXPECTED = "Arrange the images as class/image or domain/class/image, or list them in a CSV file."

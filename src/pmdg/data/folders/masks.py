@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from pmdg.data.findings import Findings
-from pmdg.data.names import has_image_folder, is_mask_folder, words
-from pmdg.data.scan import Folder
+from pmdg.data.folders.names import has_image_folder, is_mask_folder, words
+from pmdg.data.folders.scan import Folder
 
 _MASK_FILE = re.compile(r"(.+)[ _.-](?:mask|seg|segmentation|gt)(?:[ _-]?\d+)?\.\w+", re.IGNORECASE)
 

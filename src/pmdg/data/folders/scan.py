@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pmdg.data.images import looks_like_image
+from pmdg.data.decoding.images import looks_like_image
 from pmdg.errors import PmdgError
 from pmdg.progress import progress
 

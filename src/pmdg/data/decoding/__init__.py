@@ -1,0 +1,1 @@
+"""From image files and objects to 8-bit RGB pixels."""

@@ -1,0 +1,1 @@
+"""Finds near-duplicate images, without a network."""

@@ -1,0 +1,1 @@
+"""Reads folders and archives: which images they hold, and in which domains, classes and splits."""

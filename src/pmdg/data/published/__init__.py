@@ -1,0 +1,1 @@
+"""The published datasets that pmdg knows by name, and their downloads."""

@@ -1,0 +1,1 @@
+"""Divides checked images into those to train, validate and test on."""
