@@ -22,6 +22,7 @@ from pmdg.progress import progress, say
 _BLOCK_BYTES = 1 << 18
 _MEGABYTE = 1_000_000
 _TIMEOUT_SECONDS = 30
+_REAL_PROGRESS = 2**16
 _USUAL_WAIT, _LONGEST_WAIT = 5, 120
 _ATTEMPTS_PER_ADDRESS = 4
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|!--)", re.IGNORECASE)
@@ -147,7 +148,7 @@ class _Transfer:
             try:
                 resumed = self._receive()
             except _CutShort as failure:
-                if self._bytes_kept() > furthest:  # A large file may break many times and still arrive.
+                if self._bytes_kept() > furthest + _REAL_PROGRESS:  # A large file may break many times.
                     attempts_left, furthest = attempts_left + 1, self._bytes_kept()
                 if not attempts_left:
                     raise

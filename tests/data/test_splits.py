@@ -189,5 +189,5 @@ def test_imports_stay_light():
     code = (
         "import sys, pmdg.data.{}; print(sorted(set(sys.modules) & {{'numpy', 'torch', 'numba', 'pyarrow'}}))"
     )
-    assert run_python(code.format("known")).strip() == "[]"
-    assert run_python(code.format("splits")).strip() == "['numpy']"
+    assert run_python(code.format("published.known")).strip() == "[]"
+    assert run_python(code.format("splitting.splits")).strip() == "['numpy']"

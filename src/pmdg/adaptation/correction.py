@@ -15,11 +15,11 @@ from torch.nn.functional import one_hot
 from pmdg.features.ridge import LinearHead
 
 _LOW_QUANTILE = 0.3
-# The regression on the site gives a clear case twice the lead of about 7 that calibrated logits give it.
-_GAIN, _PENALTY, _ROUNDS = 14.0, 15.0, 3
+_CLEAR_LEAD = 7.0
+"""Of a clear case, in calibrated logits."""
+_GAIN, _PENALTY, _ROUNDS = 2 * _CLEAR_LEAD, 15.0, 3
 _IMAGES_PER_CLASS_FOR_HALF_STRENGTH = 5
-# A labelled image keeps its label and weighs more. Fitting such atypical images outright does worse.
-_LABEL_WEIGHT = 10.0
+_LABEL_WEIGHT, _LABEL_PENALTY, _LABEL_INTERCEPT, _FEW_LABELS_PER_CLASS = 10.0, 0.5, 0.3, 2
 # Where the model sees only a class or two, a real lack of classes cannot be told from an offset. There the
 # offsets are left alone, and the observed shares are believed instead.
 _NARROW_AND_BROAD_SITE = (1.5, 4.0)
@@ -57,8 +57,11 @@ def site_correction(features: Tensor, logits: Tensor, strength: float, labels: L
     bias = offsets.mean() - offsets
     belief = np.interp(breadth, _NARROW_AND_BROAD_SITE, _BELIEF_IN_SHARES)
 
-    start = logits + bias
     known, given = torch.from_numpy(labels.rows), one_hot(torch.from_numpy(labels.classes), classes).float()
+    from_labels = _fit_to_labels(kernel[known][:, known] / typical, (logits + bias)[known], given)
+    bias = bias + _LABEL_INTERCEPT * from_labels.sum(0)
+    start = logits + bias + kernel[:, known] / typical @ from_labels
+
     penalties = torch.full([count], _PENALTY * count / features.shape[1]) * typical
     penalties[known] /= _LABEL_WEIGHT
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel + penalties.diag()))
@@ -72,8 +75,17 @@ def site_correction(features: Tensor, logits: Tensor, strength: float, labels: L
         prior = belief * (shares - 1 / classes)
         present = start + gain * (from_others + prior)
 
-    weight = gain * (duals.T @ rows) * scale
+    weight = (gain * duals.T @ rows + from_labels.T @ rows[known] / typical) * scale
     return LinearHead(weight, bias + gain * prior - weight @ mean)
+
+
+def _fit_to_labels(kernel: Tensor, logits: Tensor, given: Tensor) -> Tensor:
+    """The dual weights of a ridge regression, with an intercept, on what the `logits` miss of the labels."""
+    count, classes = given.shape
+    misses = _CLEAR_LEAD * (given - 1 / classes) - (logits - logits.mean(1, keepdim=True))
+    duals = torch.linalg.solve(kernel + _LABEL_INTERCEPT + _LABEL_PENALTY * torch.eye(count), misses)
+    # The first few labels are of atypical images, and fitting them outright costs accuracy on the rest.
+    return duals * max(1 - _FEW_LABELS_PER_CLASS * classes / max(count, 1), 0)
 
 
 def _effective_classes(logits: Tensor) -> float:

@@ -24,7 +24,7 @@ from pmdg.runs import Run
 from pmdg.training.api import planned_work
 from pmdg.training.inputs import check_finished_run
 from pmdg.training.plan import resolve
-from pmdg.training.stages.finishing import _result, calibrate, score, write_run
+from pmdg.training.stages.finishing import calibrate, result_of, score, write_run
 from pmdg.training.stages.reviewing import review
 from pmdg.training.stages.stepping import train_by_steps
 from pmdg.training.work import Callback, Work
@@ -118,7 +118,7 @@ def _teach(lessons: Lessons, work: Work, run: Run) -> None:
         calibrate(work, run)
         score(work, run)
         additions = _additions_to_result(lessons, work)
-        review(work, run, {**_result(work), **additions})
+        review(work, run, {**result_of(work), **additions})
         write_run(work, _AmendedRun(run.folder, additions))
 
 
