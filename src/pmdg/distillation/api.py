@@ -24,7 +24,8 @@ from pmdg.runs import Run
 from pmdg.training.api import planned_work
 from pmdg.training.inputs import check_finished_run
 from pmdg.training.plan import resolve
-from pmdg.training.stages.finishing import calibrate, result_of, score, write_run
+from pmdg.training.stages import stages_of
+from pmdg.training.stages.finishing import result_of, write_run
 from pmdg.training.stages.reviewing import review
 from pmdg.training.stages.stepping import train_by_steps
 from pmdg.training.work import Callback, Work
@@ -77,7 +78,7 @@ def distil(
     if data is None and teacher.config.data == IN_MEMORY:
         raise PmdgError("The teacher's data was in memory. Give it again, as in pmdg.distil(run, data=...).")
     data = list(data) if isinstance(data, Iterator) else data  # It is read once for each network.
-    request = student_request(teacher, options)
+    request = student_request(teacher, options, unlabelled is not None)
     if request.config().precision == "auto" and student.config_path.exists():
         request = request.with_options(precision=student.config.precision)  # Also on other hardware.
 
@@ -114,9 +115,10 @@ def _teach(lessons: Lessons, work: Work, run: Run) -> None:
         write_text(run.config_path, config.to_toml())
         images = " and ".join(f"{len(each.student):,} of {each.student.name}" for each in lessons.taught)
         say(f"Student: {config.backbone} at {config.image_size} pixels. Images: {images}.")
-        train_by_steps(work, run, partial(StudentTrainer, lessons=lessons))
-        calibrate(work, run)
-        score(work, run)
+        stages = stages_of(work.plan)
+        teach = partial(train_by_steps, make_trainer=partial(StudentTrainer, lessons=lessons))
+        for stage in stages[: stages.index(review)]:
+            (teach if stage is train_by_steps else stage)(work, run)
         additions = _additions_to_result(lessons, work)
         review(work, run, {**result_of(work), **additions})
         write_run(work, _AmendedRun(run.folder, additions))

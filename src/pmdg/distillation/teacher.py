@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self, cast
+from typing import Literal, Self, cast
 
 import numpy as np
 import torch
@@ -61,10 +61,9 @@ class Teacher:
         names = [*self.result["pseudo_domains"].split("+"), *(each["name"] for each in candidates)]
         return [name for name in dict.fromkeys(["Org", *names]) if name not in (FLIP, HUE)]
 
-    @property
-    def kept_flip(self) -> bool:
+    def kept(self, step: Literal["flip", "hue_jitter"]) -> bool:
         # Format 1 made no choice, so its settings say what it trained with.
-        return self.result.get("trained", {}).get("flip", self.config.flip) is True
+        return self.result.get("trained", {}).get(step, getattr(self.config, step)) is True
 
     @torch.no_grad()
     def logits(self, images: ImageSet) -> Tensor:
