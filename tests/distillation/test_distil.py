@@ -13,10 +13,12 @@ import pmdg
 from pmdg.batch import Batch
 from pmdg.cli.distil import distil as distil_command
 from pmdg.distillation.api import distil
+from pmdg.distillation.request import student_request
 from pmdg.distillation.teacher import Teacher
 from pmdg.distillation.trainer import StudentTrainer
 from pmdg.errors import Interrupted, PmdgError
 from pmdg.features.extractor import Extractor
+from pmdg.recipes.request import Situation
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "image_size": 24, "steps": 6, "batch_size": 4}
 
@@ -110,19 +112,46 @@ def test_the_side_by_side_figures(finished, shapes, student):
     assert megabytes == pytest.approx(student.model_path.stat().st_size / 1e6, abs=0.03)
 
 
-def test_a_teacher_that_saw_the_target_passes_that_on(finished, tmp_path):
-    teacher = edited(finished, tmp_path / "adapted", saw_target="It was adapted to 9 images.")
-    assert "adapted to 9 images" in distil(teacher, out=tmp_path / "run", **SMALL).result["saw_target"]
+def test_an_adapted_teacher_passes_on_that_it_saw_the_target(finished, shapes, tmp_path):
+    teacher = pmdg.adapt(finished, shapes / "ink", out=tmp_path / "adapted")
+    run = distil(teacher, out=tmp_path / "run", **SMALL)
+    assert "adapted to 60 target images" in run.result["saw_target"]
+    assert pmdg.load(run).saw_target == run.result["saw_target"]
+    on_ink = run.result["distillation"]["domains"]["ink"]["accuracy"]
+    assert on_ink["teacher"] == teacher.result["test"]["ink"]
+
+
+def test_a_student_is_an_ordinary_run(finished, shapes, student, tmp_path):
+    assert pmdg.evaluate(student).accuracy == student.result["validation"] | student.result["test"]
+    assert pmdg.adapt(student, shapes / "neon", out=tmp_path / "site").finished
+    assert distil(student, out=tmp_path / "smaller", **SMALL).finished
+
+
+@pytest.mark.parametrize(
+    ("has_unlabelled", "options", "wanted"),
+    [
+        (True, {}, (False, False, 7e-4, "fp32")),
+        (False, {}, (True, "auto", 1.5e-4, "fp32")),
+        (True, {"backbone": "resnet18.tv_in1k"}, (False, False, 2e-4, "auto")),
+        (False, {"hp": {"lr": 0.1}, "freeze_bn": False}, (False, "auto", 0.1, "fp32")),
+    ],
+)
+def test_the_settings_follow_the_images_and_the_network(finished, has_unlabelled, options, wanted):
+    request = student_request(Teacher.open(finished, "cpu", None), options, has_unlabelled)
+    config = request.config(Situation(transformer=False, image_text=False))
+    assert (config.freeze_bn, config.hue_jitter, config.hp["lr"], config.precision) == wanted
 
 
 def test_only_what_the_teacher_kept_is_used(finished, tmp_path):
     verdicts = {"RC": "it hides the class", "TA": None, "Flip": "mirroring changes the class", "Hue": None}
     candidates = [{"name": name, "dropped_because": reason} for name, reason in verdicts.items()]
-    switches = {"flip": False, "hue_jitter": True}
+    switches = {"flip": False, "hue_jitter": False}
     teacher = edited(finished, tmp_path / "teacher", candidates=candidates, trained=switches)
     result = distil(teacher, out=tmp_path / "run", **SMALL).result
     assert set(result["pseudo_domains"].split("+")) == {"Org", "IM", "TA"}
     assert (result["trained"]["flip"], result["trained"]["hue_jitter"]) == (False, False)
+    pretrained = student_request(Teacher.open(teacher, "cpu", None), {}, has_unlabelled=False)
+    assert pretrained.config(Situation()).hue_jitter is False
     with pytest.raises(PmdgError, match="did not show that RC keeps the class"):
         distil(teacher, out=tmp_path / "other", pseudo_domains="Org+RC", **SMALL)
     with pytest.raises(PmdgError, match="flip"):
@@ -149,7 +178,7 @@ def test_a_frozen_teachers_own_run_has_filled_the_cache(shapes, tmp_path, monkey
     teacher = pmdg.train(shapes, out=tmp_path / "teacher", **TINY | head_alone)
     computed, compute = [], Extractor._compute
     monkeypatch.setattr(Extractor, "_compute", lambda *given: computed.extend(given[-1]) or compute(*given))
-    result = distil(teacher, out=tmp_path / "run", **SMALL).result
+    result = distil(teacher, out=tmp_path / "run", abstention=False, **SMALL).result
     assert not computed
     held_out = result["distillation"]["domains"]["studio"]["accuracy"]["teacher"]
     assert held_out == teacher.result["validation"]["studio"]

@@ -120,6 +120,8 @@ def _teach(lessons: Lessons, work: Work, run: Run) -> None:
         for stage in stages[: stages.index(review)]:
             (teach if stage is train_by_steps else stage)(work, run)
         additions = _additions_to_result(lessons, work)
+        assert work.trained
+        work.trained.model.saw_target = additions.get("saw_target")  # For `eval` and exported files.
         review(work, run, {**result_of(work), **additions})
         write_run(work, _AmendedRun(run.folder, additions))
 

@@ -55,7 +55,8 @@ def _compare_on(name: str, split: str, students: Scored, lessons: Lessons) -> di
     # A student that looks at its whole batch has taken the images in another order.
     in_order = students.score.predictions[np.argsort(students.images.indices)]
     agrees = in_order == teachers.predictions[np.argsort(images.teacher.indices)]
-    accuracy, balanced = teachers.accuracy, teachers.balanced_accuracy
+    accuracy: float | None = teachers.accuracy
+    balanced: float | None = teachers.balanced_accuracy
     if split == "validation":  # The teacher may have been fitted to these images since it was validated.
         accuracy = result["validation"].get(name)
         per_class = result["per_class"][split].get(name)

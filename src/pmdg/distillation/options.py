@@ -4,6 +4,7 @@ from pmdg.config import Role, settings_with
 
 RECIPE = "student"
 OPTIONS = (
-    *("target", "pseudo_domains", "backbone", "pretrained", "image_size", "freeze_bn", "seed", "precision"),
+    *("target", "pseudo_domains", "backbone", "pretrained", "image_size", "freeze_bn"),
+    *("abstention", "seed", "precision"),
     *(name for name in settings_with(Role.LOOP, Role.MACHINE) if name != "freeze_backbone"),
 )

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self, cast
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -14,11 +14,9 @@ from pmdg.config import Config
 from pmdg.data import ImageSet
 from pmdg.errors import PmdgError
 from pmdg.features.choice import FLIP, HUE
-from pmdg.features.extractor import Extractor
+from pmdg.features.extractor import Extractor, split_at_features
 from pmdg.inference.model import Model
 from pmdg.inference.storage import load
-from pmdg.models.backbone import Backbone
-from pmdg.models.classifier import Classifier
 from pmdg.models.model_file import checksum, read_description, read_model_file
 from pmdg.results import Result
 from pmdg.runs import Run
@@ -73,11 +71,10 @@ class Teacher:
             batches = model.logits(model.batches(len(images)), lambda row: model.framing(images[row]))
             rows, logits = zip(*batches, strict=True)
             return torch.cat(logits)[np.argsort(np.concatenate(rows))] / model.temperature
-        classifier = cast(Classifier, model.classifier)
-        features = self._extractor.features(images, title=f"Asking the teacher about {images.name}")
-        return classifier.head(classifier.activation(features.to(model.device))).cpu() / model.temperature
+        extractor, on_features = self._parts
+        features = extractor.features(images, title=f"Asking the teacher about {images.name}")
+        return on_features.classifier.eval()(features.to(model.device)).cpu() / model.temperature
 
     @cached_property
-    def _extractor(self) -> Extractor:
-        model = self.model
-        return Extractor(cast(Backbone, model.classifier.featurizer), model.framing, model.device, Ranks())
+    def _parts(self) -> tuple[Extractor, Model]:
+        return split_at_features(self.model, Ranks())
