@@ -22,7 +22,7 @@ from processes import measure, measure_pmdg
 from reports import write_runs
 
 FLOOR = Path(__file__).with_name("floor.py").resolve()
-RESNET, VIT, DEFAULT = "resnet18", "deit_small_patch16_224", "vit_small_patch14_dinov2"
+RESNET, VIT, DEFAULT = "resnet18", "deit_small_patch16_224", "vit_base_patch16_siglip_224"
 # Files, classes, and width and height.
 DATASETS = {
     "tiny": (50, 2, (32, 32)),
@@ -65,8 +65,8 @@ def training(title: str, data: str, backbone: str, size: int, domains: str, step
 
 def rows() -> Iterator[Row]:
     yield Row("--help", "--help", "import cyclopts, rich.console")
-    shapes = f"--decode out --backbone {RESNET} --size 64 --classes 6 --train 300 32 --train 300 96"
-    yield Row("demo", "demo --out out", f"{shapes} --classify 5000")
+    shapes = f"--decode out --backbone {RESNET} --size 96 --classes 6"
+    yield Row("demo", "demo --out out", f"{shapes} --classify 1600")
 
     yield from training("50 files of 32 px, 2 classes, ResNet-18, K=1", "tiny", RESNET, 32, "Org", 100)
     yield from training("50 files of 12 MP, ResNet-18, K=3", "huge", RESNET, 224, "Org+IM+IM", 12)
@@ -76,7 +76,7 @@ def rows() -> Iterator[Row]:
     yield Row(
         "train: the default recipe at 112 px, 50 files",
         "train tiny --out out --image-size 112",
-        f"--decode tiny --backbone {DEFAULT} --size 112 --train 40 24 --classify {15 * 24 + 11 * 10}",
+        f"--decode tiny --backbone {DEFAULT} --size 112 --classify {5 * 50 + 10 * 32 + 16}",
         ("tiny",),
     )
 
@@ -106,12 +106,15 @@ def rows() -> Iterator[Row]:
         yield Row(f"data check: {title}", f"data check {data}", f"--decode {data}", (data,))
     for data, title in (("huge", "2 files of 12 MP"), ("vast", "2 of 100,000 files")):
         yield Row(f"preview: {title}", f"preview {data} --out out/a.png", "import torch, numba", (data,))
-    # Half of the training images go through Org and twelve candidates, and the other half through Org.
-    for data, title, size, half in (("photos", "100 files", 224, 40), ("many", "10,000 files", 64, 120)):
+    # A sample of the source, and smaller ones under four transforms, the flip and the hue jitter.
+    for data, title, size, passes in (
+        ("photos", "100 files", 224, 100 + 5 * 64),
+        ("many", "10,000 files", 64, 2000 + 5 * 300),
+    ):
         yield Row(
             f"advise: {title}, ResNet-18, {size} px",
             f"advise {data} --backbone {RESNET}.tv_in1k --image-size {size} --out out/a.png",
-            f"--decode {data} --backbone {RESNET} --size {size} --classify {14 * half}",
+            f"--decode {data} --backbone {RESNET} --size {size} --classify {passes}",
             (data,),
         )
     yield Row("report: 10,000 runs", "report runs", READ_RUNS, ("runs",))
@@ -136,7 +139,7 @@ def prepare(name: str) -> None:
 def time_row(row: Row) -> None:
     for name in row.needs:
         prepare(name)
-    for folder in ("out", "cache/decoded"):
+    for folder in ("out", "cache/decoded", "cache/features"):
         shutil.rmtree(folder, ignore_errors=True)
     is_python = row.ours.startswith("pmdg.")
     ours = measure("-c", f"import pmdg; {row.ours}") if is_python else measure_pmdg(*row.ours.split())

@@ -118,7 +118,7 @@ def hparams_of(config: dict[str, Any]) -> dict[str, Any]:
     return {"batch_size": config["batch_size"]} | config["hp"]
 
 
-def _measures(result: Mapping[str, Any]) -> dict[str, dict[str, float | None]]:
+def _measures(result: Mapping[str, Any]) -> Mapping[str, Mapping[str, float | None]]:
     # Format 1 has each class's accuracy, and none of the other measures.
     balanced = {name: fmean(classes.values()) for name, classes in result["per_class"]["test"].items()}
     return {"balanced_accuracy": balanced} | {name: result[name] for name in MEASURES if name in result}
