@@ -59,6 +59,8 @@ class Backbone(Featurizer):
                 network = origin_of(spec.name).pretrained(spec.name, spec.image_size, channels, keep_head)
             else:
                 network = self.architecture.build(spec.image_size, channels, keep_head)
+        if spec.bfloat16 and self.architecture.text_tower:
+            _use_exact_gelu(network)
         # A user's network may call `view`, which fails on channels-last tensors.
         self._memory_format = torch.contiguous_format if self.architecture.is_factory else torch.channels_last
         self.network: Any = network.to(memory_format=self._memory_format)
@@ -240,6 +242,12 @@ def _dropping_idle_strides(network: nn.Module) -> Iterator[None]:
         for layer in strided:
             hooks.enter_context(layer.register_forward_pre_hook(drop))
         yield
+
+
+def _use_exact_gelu(network: Any) -> None:
+    """It differs from the tanh form by less than bfloat16 can show, and only it has a fast CPU kernel."""
+    for block in network.blocks:
+        block.mlp.act = nn.GELU()
 
 
 @torch.no_grad()
