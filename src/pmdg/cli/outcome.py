@@ -60,6 +60,8 @@ def _print_next_steps(run: Run) -> None:
         f"pmdg distil {folder} --out RUN2": "teach a small, fast network",
         f"pmdg export {folder} --out model.onnx": "ship it",
     }
+    if "distillation" in run.result:
+        del steps[f"pmdg distil {folder} --out RUN2"]
     if run.page_path.exists():
         print(f"To see its mistakes, open {run.page_path}. That page holds some of your pictures.")
     print("Next:")
