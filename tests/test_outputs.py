@@ -92,9 +92,10 @@ def test_an_input_is_kept_under_any_name(tmp_path):
 
 
 def test_a_runs_files_are_refused_before_they_exist(run):
-    with pytest.raises(PmdgError, match="run's own files"):
-        check_output(run.result_path)
-    check_output(run.folder / "predictions.csv")
+    for own in (run.result_path, run.folder / "predictions.csv"):
+        with pytest.raises(PmdgError, match="run's own files"):
+            check_output(own)
+    check_output(run.folder / "new-site.csv")
 
 
 def test_only_the_leftovers_of_a_dead_writer_are_removed(tmp_path):

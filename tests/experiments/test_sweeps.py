@@ -37,6 +37,8 @@ def test_ctrl_c_on_a_plain_script_saves_the_run_and_a_second_call_resumes_it(few
     options = ONE_RUN | {"algorithm": ["ERM", "faulty:Slow", "SD"], "steps": 40, "eval_every": 20}
     (faulty / "slow").touch()
     (faulty / "script.py").write_text(
+        # A shell's background job inherits an ignored SIGINT, and the tests may be one.
+        "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"import pmdg\npmdg.sweep({str(few_shapes)!r}, out='runs', **{options})\n"
     )
     with subprocess.Popen([sys.executable, "script.py"], stderr=subprocess.PIPE, text=True) as script:
