@@ -107,5 +107,7 @@ print(held_after_freeing())
 
 
 def test_a_missing_extra_names_its_packages():
-    with pytest.raises(PmdgError, match=r"pmdg\[onnx\]. Run: pip install onnx 'onnxruntime>=[\d.]+' onnxscript$"):
+    with pytest.raises(
+        PmdgError, match=r"pmdg\[onnx\]. Run: pip install onnx 'onnxruntime>=[\d.]+' onnxscript$"
+    ):
         import_extra("no_such_module", "onnx", "Export")
