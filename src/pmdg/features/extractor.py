@@ -18,6 +18,7 @@ from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
 from pmdg.models.backbone import Backbone, weights_digest
 from pmdg.models.featurizer import PassThrough
+from pmdg.models.model_file import bytes_of
 from pmdg.progress import progress
 from pmdg.runtime.ranks import Ranks
 
@@ -147,7 +148,7 @@ def _next_by_content(digests: np.ndarray, count: int) -> np.ndarray:
 def _weights_key(network: nn.Module) -> bytes:
     digest = hashlib.sha256()
     for tensor in network.state_dict().values():
-        digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+        digest.update(bytes_of(tensor))
     return digest.digest()
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,35 +26,24 @@ def model_path(name: str | os.PathLike[str]) -> Path:
 
 
 def write_model_file(path: Path, description: dict[str, Any], weights: Mapping[str, Tensor]) -> None:
-    tensors = {name: value.cpu().contiguous() for name, value in weights.items()}
+    tensors = _untied({name: value.cpu().contiguous() for name, value in weights.items()})
     description = {"format": FORMAT} | description
     metadata = {"pmdg": json.dumps(description | {"checksum": checksum(description, tensors)})}
     with atomic_write(path) as partial:
-        _write_safetensors(partial, tensors, metadata)
+        # `save_file` lets only the owner read, and does not report a full disk as an OSError.
+        partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def _write_safetensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
-    """The library's `save` copies all weights twice, and `save_file` lets only the owner read."""
-    type_names = {dtype: name for name, dtype in safetensors.torch._TYPES.items()}
-    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))  # This keeps each aligned.
-    entries: dict[str, Any] = {"__metadata__": metadata}
-    end = 0
-    for name in names:
-        tensor = tensors[name]
-        start, end = end, end + tensor.nbytes
-        entries[name] = {
-            "dtype": type_names[tensor.dtype],
-            "shape": tensor.shape,
-            "data_offsets": [start, end],
-        }
-    header = json.dumps(entries, separators=(",", ":")).encode()
-    header += b" " * (-len(header) % 8)
-    with path.open("wb") as file:
-        file.write(len(header).to_bytes(8, "little") + header)
-        file.writelines(_content(tensors[name]) for name in names)
+def _untied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share memory."""
+    users = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
+    return {
+        name: tensor.clone() if users[tensor.untyped_storage().data_ptr()] > 1 else tensor
+        for name, tensor in tensors.items()
+    }
 
 
-def _content(tensor: Tensor) -> memoryview:
+def bytes_of(tensor: Tensor) -> memoryview:
     return tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data
 
 
@@ -83,7 +73,7 @@ def checksum(description: Any, weights: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name, tensor in sorted(weights.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(_content(tensor))
+        digest.update(bytes_of(tensor))
     return digest.hexdigest()
 
 
