@@ -17,6 +17,7 @@ from pmdg.distillation.request import student_request
 from pmdg.distillation.teacher import Teacher
 from pmdg.distillation.trainer import StudentTrainer
 from pmdg.errors import Interrupted, PmdgError
+from pmdg.features.choice import HIDES_THE_CLASS
 from pmdg.features.extractor import Extractor
 from pmdg.recipes.request import Situation
 
@@ -45,9 +46,10 @@ def paths(images):
     return [images.path(row) for row in range(len(images))]
 
 
-def probabilities(run, files):
+def probabilities(run, pictures):
     model = pmdg.load(run)
-    images = np.stack([model.framing(model.framing.read(file)) for file in files])
+    arrays = [model.framing.read(each) if isinstance(each, str) else each for each in pictures]
+    images = np.stack([model.framing(pixels) for pixels in arrays])
     with torch.no_grad():
         logits = model.classifier(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
     return (logits / model.temperature).softmax(1)
@@ -156,6 +158,31 @@ def test_only_what_the_teacher_kept_is_used(finished, tmp_path):
         distil(teacher, out=tmp_path / "other", pseudo_domains="Org+RC", **SMALL)
     with pytest.raises(PmdgError, match="flip"):
         distil(teacher, out=tmp_path / "other", flip=True, **SMALL)
+
+
+def test_a_student_takes_a_harder_pseudo_domain_than_its_teacher(finished, tmp_path):
+    verdicts = {"RC": (0.55, HIDES_THE_CLASS), "TA": (0.45, HIDES_THE_CLASS), "AM": (1.0, "another reason")}
+    candidates = [
+        {"name": name, "label_kept": kept, "dropped_because": reason}
+        for name, (kept, reason) in verdicts.items()
+    ]
+    teacher = Teacher.open(edited(finished, tmp_path / "teacher", candidates=candidates), "cpu", None)
+    assert teacher.kept_transforms == ["Org", "IM", "RC"]
+
+
+def test_mirror_images_get_their_own_labels_where_the_flip_was_dropped(finished, shapes, tmp_path, trainers):
+    teacher = edited(finished, tmp_path / "teacher", trained={"flip": False, "hue_jitter": True})
+    run = distil(teacher, out=tmp_path / "run", unlabelled=shapes / "ink", **SMALL)
+    [(_, lessons)] = trainers
+    given, taught = lessons.unlabelled.student, lessons.taught[-1].student
+    assert run.result["distillation"]["unlabelled_images"] == len(given) < len(taught) < 4 * len(given)
+    mirrors = list(taught)[len(given) :]
+    possible = {np.flip(image, axes).tobytes() for image in given for axes in (0, 1, (0, 1))}
+    assert {image.tobytes() for image in mirrors} <= possible
+
+    of_given, of_mirrors = lessons.soft_labels[-len(taught) :].split([len(given), len(mirrors)])
+    torch.testing.assert_close(of_mirrors, probabilities(finished, mirrors), atol=1e-3, rtol=0)
+    assert of_mirrors.amax(1).min() >= of_given.amax(1).median()
 
 
 def test_more_unlabelled_images_lengthen_the_training(finished, shapes, tmp_path):

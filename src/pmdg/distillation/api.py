@@ -86,10 +86,10 @@ def distil(
         config = work.plan.config
         lessons = Lessons.read(teacher, config, work.splits, _in_memory(data, config), unlabelled)
         # The length of training follows the largest set of images, which may be the unlabelled one.
-        taught = {str(place): each.student for place, each in enumerate(lessons.taught)}
+        given = {str(place): each.student for place, each in enumerate(lessons.given)}
         work.plan = resolve(
             request.with_options(precision=config.precision, derived=lessons.origin),
-            replace(work.splits, train=taught),
+            replace(work.splits, train=given),
         )
         work.callback = callback
         if not _is_finished(student, work):
@@ -113,7 +113,7 @@ def _teach(lessons: Lessons, work: Work, run: Run) -> None:
         if _is_finished(run, work):  # Another process may have come first.
             return
         write_text(run.config_path, config.to_toml())
-        images = " and ".join(f"{len(each.student):,} of {each.student.name}" for each in lessons.taught)
+        images = " and ".join(f"{len(each.student):,} of {each.student.name}" for each in lessons.given)
         say(f"Student: {config.backbone} at {config.image_size} pixels. Images: {images}.")
         stages = stages_of(work.plan)
         teach = partial(train_by_steps, make_trainer=partial(StudentTrainer, lessons=lessons))

@@ -32,6 +32,7 @@ def compare(lessons: Lessons, work: Work) -> dict[str, Any]:
         "student": _describe(work.trained.model, work.plan.config.backbone),
         "unlabelled_images": len(lessons.unlabelled.student) if lessons.unlabelled else 0,
         "geometry": lessons.geometry,
+        "zero_shot_share": work.trained.share_of_start,
         "domains": domains,
     }
 

@@ -24,6 +24,7 @@ from pmdg.progress import say
 
 # In the label of a source image. The rest is the true class, which the teacher may get wrong.
 _TEACHERS_SHARE = 0.5
+_MOST_MIRRORED_IMAGES = 128
 
 
 class Readings(NamedTuple):
@@ -60,8 +61,20 @@ class Lessons:
         )
 
     @property
-    def taught(self) -> list[Readings]:
+    def given(self) -> list[Readings]:
         return [*self.train.values(), *filter(None, [self.unlabelled])]
+
+    @property
+    def taught(self) -> list[Readings]:
+        return [*self.train.values(), *filter(None, [self.site])]
+
+    @cached_property
+    def site(self) -> Readings | None:
+        """The unlabelled images, and their mirror images where those need labels of their own."""
+        if self.unlabelled is None or self.teacher.kept("flip"):
+            return self.unlabelled
+        images = joined([self.unlabelled.teacher, _sure_mirror_images(self.teacher, self.unlabelled.teacher)])
+        return Readings(images, images)
 
     @cached_property
     def soft_labels(self) -> Tensor:
@@ -70,7 +83,7 @@ class Lessons:
         for images in self.taught:
             answers = self.teacher.logits(images.teacher).softmax(1)
             truth = one_hot(torch.from_numpy(images.student.labels), answers.shape[1]).float()
-            parts.append(answers if images is self.unlabelled else truth.lerp(answers, _TEACHERS_SHARE))
+            parts.append(answers if images is self.site else truth.lerp(answers, _TEACHERS_SHARE))
         return torch.cat(parts)
 
     @cached_property
@@ -106,6 +119,19 @@ def _paired(small: Mapping[str, ImageSet], large: Mapping[str, ImageSet]) -> dic
         name: Readings(images, replace(large[name], indices=images.indices, labels=images.labels))
         for name, images in small.items()
     }
+
+
+def _sure_mirror_images(teacher: Teacher, images: ImageSet) -> ImageSet:
+    """A mirrored b is a d, but a mirrored 4 is nothing, so the teacher must be as sure as it usually is."""
+
+    def confidence(of: ImageSet) -> np.ndarray:
+        return teacher.logits(of).softmax(1).amax(1).numpy()
+
+    def mirrored(axes: tuple[int, ...]) -> ImageSet:
+        return images.sample(_MOST_MIRRORED_IMAGES).mapped(lambda pixels, _: np.flip(pixels, axes).copy())
+
+    mirrors = replace(joined([mirrored(axes) for axes in ((0,), (1,), (0, 1))]), name="their mirror images")
+    return mirrors.subset(np.flatnonzero(confidence(mirrors) >= np.median(confidence(images))))
 
 
 def _read_unlabelled(given: Any, teacher: Teacher, splits: Splits) -> Readings:

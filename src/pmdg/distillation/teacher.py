@@ -13,14 +13,18 @@ from torch import Tensor
 from pmdg.config import Config
 from pmdg.data import ImageSet
 from pmdg.errors import PmdgError
-from pmdg.features.choice import FLIP, HUE
+from pmdg.features.choice import FLIP, HIDES_THE_CLASS, HUE
 from pmdg.features.extractor import Extractor, split_at_features
+from pmdg.features.names import words_for
 from pmdg.inference.model import Model
 from pmdg.inference.storage import load
 from pmdg.models.model_file import checksum, read_description, read_model_file
 from pmdg.results import Result
 from pmdg.runs import Run
 from pmdg.runtime.ranks import Ranks
+
+# A student sees thousands of draws of a pseudo-domain, and so can use a harder one than a head that sees 100.
+_LEAST_KEPT_FOR_A_STUDENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,25 @@ class Teacher:
 
     @property
     def kept_transforms(self) -> list[str]:
-        """What it trained on, and the candidates that kept the class but were left out to save time."""
-        candidates = (each for each in self.result.get("candidates", []) if not each["dropped_because"])
+        """What it trained on, and the other candidates that keep enough of the class."""
+        candidates = (
+            each
+            for each in self.result.get("candidates", [])
+            if not each["dropped_because"]
+            or (
+                each["dropped_because"] == HIDES_THE_CLASS and each["label_kept"] >= _LEAST_KEPT_FOR_A_STUDENT
+            )
+        )
         names = [*self.result["pseudo_domains"].split("+"), *(each["name"] for each in candidates)]
         return [name for name in dict.fromkeys(["Org", *names]) if name not in (FLIP, HUE)]
+
+    @property
+    def trusted_names(self) -> list[str]:
+        """The classes in words, if its run found that all of them describe their images."""
+        verdict = self.result.get("class_names")
+        if not verdict or not verdict["trust"] or verdict["left_out"]:
+            return []
+        return words_for(self.model.classes, self.config.descriptions)
 
     def kept(self, step: Literal["flip", "hue_jitter"]) -> bool:
         # Format 1 made no choice, so its settings say what it trained with.

@@ -27,6 +27,7 @@ _DAMAGE = {
 # A transform is one domain of several, and may be hard.
 _LEAST_KEPT_BY_AUGMENTATION, _LEAST_KEPT_BY_TRANSFORM = 0.8, 0.6
 _LEAST_IMAGES_TO_JUDGE_A_CLASS = 4
+HIDES_THE_CLASS = "too much of what tells the classes apart is lost"
 # It blends each image with its own altered copies, and so is the safest choice where nothing can be measured.
 _MILDEST = "IM"
 
@@ -137,7 +138,7 @@ def _reason_to_drop(candidate: Candidate, lost: list[str]) -> str | None:
             return _DAMAGE[candidate.name]
         return f"{_DAMAGE[candidate.name]} for many images of {lost[0]}" if lost else None
     if candidate.label_kept < _LEAST_KEPT_BY_TRANSFORM:
-        return "too much of what tells the classes apart is lost"
+        return HIDES_THE_CLASS
     return "the images stay too like the source" if candidate.distance <= 1 else None
 
 

@@ -1,7 +1,7 @@
 """Class names as a prior for the head, trusted as far as the source's images bear them out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from pmdg.errors import match_name
 from pmdg.features.cache import FeatureCache
 from pmdg.features.ridge import LinearHead
 from pmdg.models.origins import explaining_download_errors
@@ -23,7 +24,7 @@ _WEIGHT = 14.0
 # The names' fit to their classes, over that of the best possible pairing of the same names and classes.
 _FIT_WITHOUT_TRUST, _FIT_WITH_FULL_TRUST = 0.5, 0.75
 _CLEAR_MAJORITY = 2 / 3
-_CLASSES_AT_ONCE = 4
+_SENTENCES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,16 @@ def in_words(name: str) -> str:
     return " ".join(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", unnumbered).split())
 
 
+def words_for(classes: Sequence[str], descriptions: Mapping[str, str]) -> list[str]:
+    described = {match_name(name, classes, "class"): text for name, text in descriptions.items()}
+    return [described.get(name) or in_words(name) for name in classes]
+
+
 @torch.no_grad()
-def embed_names(tower_name: str, names: Sequence[str]) -> Tensor:
+def embed_names(tower_name: str, names: Sequence[str], prompts: tuple[str, ...] = _PROMPTS) -> Tensor:
     """C×D, of unit length. The text tower is loaded only for names that are not in the cache."""
     cache = FeatureCache(re.sub(r"\W", "-", tower_name))
-    keys = {name: repr((_PROMPTS, name)).encode() for name in names}
+    keys = {name: repr((prompts, name)).encode() for name in names}
     vectors = {
         name: vector
         for name, vector in zip(keys, cache.read(keys.values()), strict=True)
@@ -57,11 +63,12 @@ def embed_names(tower_name: str, names: Sequence[str]) -> Tensor:
     if missing := [name for name in keys if name not in vectors]:
         with explaining_download_errors(tower_name):
             tower = TextTower(tower_name).eval()
+        at_once = _SENTENCES_AT_ONCE // len(prompts)
         with progress("Reading the class names", len(missing), "names") as bar:
-            for start in range(0, len(missing), _CLASSES_AT_ONCE):
-                some = missing[start : start + _CLASSES_AT_ONCE]
-                prompts = normalize(tower([prompt.format(name) for name in some for prompt in _PROMPTS]))
-                means = normalize(prompts.unflatten(0, (len(some), -1)).mean(1)).numpy()
+            for start in range(0, len(missing), at_once):
+                some = missing[start : start + at_once]
+                sentences = normalize(tower([prompt.format(name) for name in some for prompt in prompts]))
+                means = normalize(sentences.unflatten(0, (len(some), -1)).mean(1)).numpy()
                 cache.write((keys[name] for name in some), means)
                 vectors |= zip(some, means, strict=True)
                 bar.advance(len(some))

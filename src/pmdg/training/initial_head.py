@@ -21,9 +21,8 @@ _CONFIDENCE = 0.9
 @torch.no_grad()
 def start_from_closed_form(classifier: Classifier, problem: HeadProblem, allowed: np.ndarray) -> Fit:
     """Fits the head's last layer to the `allowed` images, whatever lies between it and the backbone."""
-    hidden = list(classifier.head)[:-1] if isinstance(classifier.head, nn.Sequential) else []
-    if hidden or not isinstance(classifier.activation, nn.Identity):
-        between, device = nn.Sequential(classifier.activation, *hidden), _last_layer(classifier).weight.device
+    if between := layers_before_head(classifier):
+        device = _last_layer(classifier).weight.device
         domains = [
             replace(each, features=between(each.features.to(device)).cpu()) for each in problem.domains
         ]
@@ -32,6 +31,13 @@ def start_from_closed_form(classifier: Classifier, problem: HeadProblem, allowed
     scale = math.log(_CONFIDENCE / (1 - _CONFIDENCE) * (problem.num_classes - 1))
     set_head(classifier, LinearHead(scale * fit.head.weight, scale * fit.head.bias))
     return fit
+
+
+def layers_before_head(classifier: Classifier) -> nn.Sequential:
+    """Between the backbone and the last layer. It is empty for most algorithms."""
+    hidden = list(classifier.head)[:-1] if isinstance(classifier.head, nn.Sequential) else []
+    layers = [classifier.activation, *hidden]
+    return nn.Sequential(*(layer for layer in layers if not isinstance(layer, nn.Identity)))
 
 
 @torch.no_grad()

@@ -13,6 +13,11 @@ from pmdg.training.swad import Swad
 TrainingImages = Callable[[int], Iterable[Tensor]]
 
 
+def weights_of(classifier: Classifier) -> dict[str, Tensor]:
+    """A copy, on the host."""
+    return {name: value.to("cpu", copy=True) for name, value in classifier.state_dict().items()}
+
+
 class KeepLast:
     name = "last"
 
@@ -50,9 +55,7 @@ class KeepBest(KeepLast):
     def after_evaluation(self, step: int, accuracy: float, loss: float) -> None:
         if self.accepts(accuracy):
             self.step, self.accuracy = step, max(accuracy, self.accuracy)
-            self.weights = {
-                name: value.to("cpu", copy=True) for name, value in self.classifier.state_dict().items()
-            }
+            self.weights = weights_of(self.classifier)
 
     def accepts(self, accuracy: float) -> bool:
         return accuracy > self.accuracy

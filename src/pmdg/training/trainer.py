@@ -15,6 +15,7 @@ from pmdg.algorithms import Context, Minibatch, Optimization, Problem, build_alg
 from pmdg.batch import Batch
 from pmdg.data import ImageSet
 from pmdg.errors import Diverged, PmdgError
+from pmdg.features.head import Fit, HeadProblem
 from pmdg.inference.calibration import CALIBRATION_IMAGES
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score, accuracies
@@ -23,6 +24,7 @@ from pmdg.models.batch_norm import live_batch_norms
 from pmdg.models.featurizer import MakeFeaturizer, PassThrough
 from pmdg.runtime.device import fastest_convolutions
 from pmdg.training.feature_loader import FeatureLoader
+from pmdg.training.initial_head import start_from_closed_form
 from pmdg.training.loader import Loader
 from pmdg.training.losses import LossMeans
 from pmdg.training.selection import choose_selection
@@ -84,6 +86,8 @@ class Trainer:
         self.selection = choose_selection(plan, self.algorithm.classifier, held_out, len(splits.classes))
 
         self.updates = 0
+        self.share_of_start = 0.0
+        """Of the weights before the first step, in those that `finish` leaves."""
         self._selected_scores: dict[str, Score] = {}
         self.losses = LossMeans()
         self.records: list[dict[str, Any]] = []
@@ -95,6 +99,10 @@ class Trainer:
 
     def minibatch(self, batch: Batch) -> Minibatch:
         return Minibatch.from_batch(batch, len(self.splits.classes))
+
+    def start(self, problem: HeadProblem) -> Fit | None:
+        """Gives the network its first head."""
+        return start_from_closed_form(self.algorithm.network, problem, self._work.is_training_image)
 
     @property
     def remaining_steps(self) -> range:

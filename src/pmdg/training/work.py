@@ -60,6 +60,8 @@ class Trained:
     step: int
     fit: Fit | None = None
     """The closed-form head that it has, or began with."""
+    share_of_start: float = 0.0
+    """Of the weights before the first step, in its own."""
 
 
 @dataclass

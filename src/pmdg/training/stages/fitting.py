@@ -6,10 +6,9 @@ from torch import Tensor
 
 from pmdg.data import ImageSet
 from pmdg.data.splitting.folds import stratified_folds
-from pmdg.errors import match_name
 from pmdg.features.examples import embed_rows, sample_rows
 from pmdg.features.head import FOLDS, Fit, HeadProblem, HeldOutHeads
-from pmdg.features.names import embed_names, in_words
+from pmdg.features.names import embed_names, words_for
 from pmdg.inference.calibration import CALIBRATION_IMAGES
 from pmdg.inference.model import Model
 from pmdg.inference.scores import Score
@@ -62,8 +61,7 @@ def _names(work: Work) -> Tensor | None:
     tower = work.extractor.backbone.architecture.text_tower
     if not (config.class_names and tower):
         return None
-    described = {match_name(name, classes, "class"): text for name, text in config.descriptions.items()}
-    return embed_names(tower, [described.get(name) or in_words(name) for name in classes])
+    return embed_names(tower, words_for(classes, config.descriptions))
 
 
 def _folds(work: Work) -> np.ndarray:

@@ -10,7 +10,6 @@ from pmdg.progress import say
 from pmdg.results import lead_over_chance
 from pmdg.runs import Run
 from pmdg.training.checkpoint import read_checkpoint
-from pmdg.training.initial_head import start_from_closed_form
 from pmdg.training.loop import Loop
 from pmdg.training.stages.choosing import TRANSFORMS_FOR_STEPS
 from pmdg.training.trainer import Trainer
@@ -51,14 +50,21 @@ def _train(work: Work, run: Run, make_trainer: Callable[[Work], Trainer]) -> Tra
     if state:
         loop.resume(state)
     elif work.head:
-        fit = start_from_closed_form(trainer.algorithm.network, work.head.problem, work.is_training_image)
+        fit = trainer.start(work.head.problem)
     loop.train()
 
     validation, selection = trainer.finish(), trainer.selection
     on_features = trainer.model if work.plan.config.freeze_backbone else None
     model = work.on_images(on_features) if on_features else trainer.model
     return Trained(
-        model, on_features, work.splits.validation, validation, selection.name, selection.step, fit
+        model,
+        on_features,
+        work.splits.validation,
+        validation,
+        selection.name,
+        selection.step,
+        fit,
+        trainer.share_of_start,
     )
 
 
