@@ -9,15 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pmdg.data import ImageSet
-from pmdg.features.choice import CROP, TILE, TURN, judge, relative_distance
+from pmdg.features.choice import (
+    CROP,
+    LEAST_IMAGES_TO_JUDGE_A_CLASS,
+    TILE,
+    TURN,
+    judge_on_sample,
+    relative_distance,
+)
 from pmdg.features.examples import Examples, embed_rows, images_per_view, sample_rows
 from pmdg.features.extractor import Extractor
-from pmdg.features.head import cross_validation_folds
 from pmdg.features.views import Framed
 
 _LEAST_CROPPED_AREA = 0.6  # The default augmentation then crops again.
 _MOST_TILES_A_SIDE = 3
-_CONTEXT_IMAGES, _IMAGES_PER_CLASS, _SITE_IMAGES = 512, 4, 32
+_SITE_IMAGES = 32
 
 
 def turned(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -63,11 +69,9 @@ def rearranged(
 
 def changes_for_source(teacher: Extractor, pool: ImageSet, classes: tuple[str, ...]) -> dict[str, float]:
     """The probability of each change under which the teacher's features still tell the classes apart."""
-    rows = sample_rows(pool, images_per_view(len(pool)) // 2, "geometry", _IMAGES_PER_CLASS)
+    rows = sample_rows(pool, images_per_view(len(pool)) // 2, "geometry", LEAST_IMAGES_TO_JUDGE_A_CLASS)
     views = {name: _changed(teacher, pool, rows, name) for name in CHANGES}
-    source = embed_rows(teacher, pool, np.union1d(rows, sample_rows(pool, _CONTEXT_IMAGES, "source")))
-    folds = cross_validation_folds(pool.labels, pool.groups, seed=0)
-    advice = judge(source, views, pool.labels, folds, classes)
+    advice = judge_on_sample(teacher, pool, views, classes, seed=0)
     advice.say_what_is_dropped(lambda name: CHANGES[name].title)
     kept = (each for each in advice.candidates if not each.dropped_because)
     return {

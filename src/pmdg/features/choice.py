@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from pmdg.features.examples import Examples
-from pmdg.features.head import HeadProblem, HeldOutHeads
+from pmdg.data import ImageSet
+from pmdg.features.examples import Examples, embed_rows, sample_rows
+from pmdg.features.extractor import Extractor
+from pmdg.features.head import HeadProblem, HeldOutHeads, cross_validation_folds
 from pmdg.progress import say
 
 FLIP, HUE = "Flip", "Hue"
@@ -26,7 +28,7 @@ _DAMAGE = {
 # These changes reach every domain of a step, the source too, so they must be nearly harmless.
 # A transform is one domain of several, and may be hard.
 _LEAST_KEPT_BY_AUGMENTATION, _LEAST_KEPT_BY_TRANSFORM = 0.8, 0.6
-_LEAST_IMAGES_TO_JUDGE_A_CLASS = 4
+_CONTEXT_IMAGES, LEAST_IMAGES_TO_JUDGE_A_CLASS = 512, 4
 HIDES_THE_CLASS = "too much of what tells the classes apart is lost"
 # It blends each image with its own altered copies, and so is the safest choice where nothing can be measured.
 _MILDEST = "IM"
@@ -78,6 +80,16 @@ class Advice:
         for _ in left[: self.most_transforms]:
             chosen.append(max((each for each in left if each.name not in chosen), key=worth).name)
         return "+".join(["Org", *chosen])
+
+
+def judge_on_sample(
+    extractor: Extractor, pool: ImageSet, views: Mapping[str, Examples], classes: tuple[str, ...], seed: int
+) -> Advice:
+    """`judge`, with a sample of the pool as the source."""
+    context = sample_rows(pool, _CONTEXT_IMAGES, "source", LEAST_IMAGES_TO_JUDGE_A_CLASS)
+    rows = np.unique(np.concatenate([context, *(view.rows for view in views.values())]))
+    folds = cross_validation_folds(pool.labels, pool.groups, seed)
+    return judge(embed_rows(extractor, pool, rows), views, pool.labels, folds, classes)
 
 
 def judge(
@@ -148,7 +160,7 @@ def _classes_lost(
     """Two classes that become alike are guessed at, which hardly shows in the mean over many."""
     right = np.bincount(labels[before], minlength=len(classes))
     still_right = np.bincount(labels[before & after], minlength=len(classes))
-    lost = (right >= _LEAST_IMAGES_TO_JUDGE_A_CLASS) & (2 * still_right <= right)
+    lost = (right >= LEAST_IMAGES_TO_JUDGE_A_CLASS) & (2 * still_right <= right)
     return [classes[label] for label in np.flatnonzero(lost)]
 
 

@@ -2,19 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from pmdg.config import AUTO
-from pmdg.features.choice import FLIP, HUE, Advice, judge
+from pmdg.features.choice import FLIP, HUE, LEAST_IMAGES_TO_JUDGE_A_CLASS, Advice, judge_on_sample
 from pmdg.features.examples import Examples, embed_rows, images_per_view, sample_rows
-from pmdg.features.head import cross_validation_folds
 from pmdg.registry import TRANSFORMS
 from pmdg.runs import Run
 from pmdg.training.views import Domains, augmentation_views, cached_views
 from pmdg.training.work import Work
 
 TRANSFORMS_FOR_STEPS = 2
-_IMAGES, _IMAGES_PER_CLASS = 512, 4
 _STEP_TITLES = {FLIP: "mirroring", HUE: "changes of hue"}
 
 
@@ -37,13 +33,8 @@ def choose_domains(work: Work, run: Run) -> None:
 
 
 def assess(work: Work, candidates: Domains) -> Advice:
-    pool, config = work.pool, work.plan.config
-    views = sample_views(work, candidates)
-    context = sample_rows(pool, _IMAGES, "source", _IMAGES_PER_CLASS)
-    rows = np.unique(np.concatenate([context, *(view.rows for view in views.values())]))
-    source = embed_rows(work.extractor, pool, rows)
-    folds = cross_validation_folds(pool.labels, pool.groups, config.seed)
-    advice = judge(source, views, pool.labels, folds, work.splits.classes)
+    config, views = work.plan.config, sample_views(work, candidates)
+    advice = judge_on_sample(work.extractor, work.pool, views, work.splits.classes, config.seed)
     trains_backbone = config.fine_tune is True and not config.freeze_backbone
     return replace(advice, most_transforms=TRANSFORMS_FOR_STEPS if trains_backbone else None)
 
@@ -59,7 +50,7 @@ def sample_views(work: Work, domains: Domains) -> dict[str, Examples]:
         samples[name] = embed_rows(work.extractor, pool, rows, view, f"Trying {title_of(names[place])}")
     for name, view in augmentation_views(domains, plan).items():
         # They add little to the head, but each class must be judged.
-        rows = sample_rows(pool, images_per_view(len(pool)) // 2, name, _IMAGES_PER_CLASS)
+        rows = sample_rows(pool, images_per_view(len(pool)) // 2, name, LEAST_IMAGES_TO_JUDGE_A_CLASS)
         samples[name] = embed_rows(work.extractor, pool, rows, view, f"Trying {title_of(name)}")
     return samples
 
