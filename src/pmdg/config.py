@@ -204,7 +204,7 @@ class Config:
 
 
 def option_names() -> list[str]:
-    return [name for name in _marks() if name not in settings_with(Role.NO_OPTION)]
+    return [name for name, marks in _marks().items() if Role.NO_OPTION not in marks]
 
 
 def settings_with(*roles: Role) -> list[str]:
