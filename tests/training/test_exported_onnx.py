@@ -146,6 +146,13 @@ def test_int8_is_smaller_and_as_accurate(shapes, finished, plain, tmp_path, caps
     assert confidences(ExportedModel(path), shapes / "studio") == pytest.approx(expected, abs=0.03)
 
 
+def test_int8_leaves_the_callers_logging_alone(finished, tmp_path):
+    code = "import logging, sys, pmdg; pmdg.export(sys.argv[1], sys.argv[2], int8=True); "
+    code += "print(logging.root.handlers, logging.getLevelName(logging.root.level))"
+    command = [sys.executable, "-c", code, finished.folder, tmp_path / "small.onnx"]
+    assert subprocess.check_output(command, text=True).strip() == "[] WARNING"
+
+
 def test_int8_spares_more_layers_and_then_refuses(cropping, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(Comparison, "loses_at_most_a_point", False)
     monkeypatch.setattr(int8, "_SPARED_SHARES", ((0, 0.15), (0.5, 1)))

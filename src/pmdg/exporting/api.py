@@ -155,8 +155,11 @@ def _explaining_failures(suffix: str) -> Iterator[None]:
 def _without_exporter_chatter() -> Iterator[None]:
     """The exporters warn about their own internals. The checks are what tells whether they worked."""
     logging.disable(logging.WARNING)
+    # ONNX Runtime calls logging.basicConfig. With a handler in place, that leaves the caller's logging alone.
+    logging.root.addHandler(placeholder := logging.NullHandler())
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.root.removeHandler(placeholder)
         logging.disable(logging.NOTSET)
