@@ -62,8 +62,18 @@ def lead_over_chance(balanced_accuracy: float, classes: int) -> float:
     return (balanced_accuracy - 1 / classes) / (1 - 1 / classes)
 
 
+def beats_chance(balanced_accuracy: float, classes: int, images: int) -> bool:
+    """Whether the lead over guessing, however small, is more than luck."""
+    return lead_over_chance(balanced_accuracy, classes) > _lucky_lead(classes, images)
+
+
 def is_near_chance(balanced_accuracy: float, classes: int, images: int) -> bool:
     """Whether the lead over guessing is within luck on so few images, or too small to be of use."""
-    luck = 2 / sqrt(images * (classes - 1))  # Two standard errors of a guesser's lead.
+    luck = _lucky_lead(classes, images)
     useless = min(_LEAST_LEAD, 2 / (classes - 1))  # With many classes, thrice chance has learnt something.
     return lead_over_chance(balanced_accuracy, classes) < max(min(luck, _CLEAR_LEAD), useless)
+
+
+def _lucky_lead(classes: int, images: int) -> float:
+    """Two standard errors of a guesser's lead."""
+    return 2 / sqrt(images * (classes - 1))

@@ -13,8 +13,9 @@ from training.tiny import assert_same_run
 import pmdg
 from pmdg.distillation import trainer, zero_shot
 from pmdg.distillation.teacher import Teacher
-from pmdg.distillation.zero_shot import imagenet_weights, weights_for_names, zero_shot_head
+from pmdg.distillation.zero_shot import fits, imagenet_weights, weights_for_names, zero_shot_head
 from pmdg.errors import Interrupted
+from pmdg.features.ridge import LinearHead
 from pmdg.models.backbone import BackboneSpec
 from pmdg.training.selection import KeepLatestSound, weights_of
 
@@ -60,6 +61,13 @@ def test_a_name_gets_the_weights_of_the_known_names_like_it(seed):
         names + shared_by_all_sentences, known + shared_by_all_sentences, known_weights
     )
     assert (weight @ normalize(known_weights).T).argmax(1).tolist() == [7, 2, 19]
+
+
+def test_a_head_that_gives_every_image_one_class_does_not_fit():
+    labels = torch.arange(4).repeat(20)
+    features, head = torch.eye(4)[labels], LinearHead(torch.eye(4), torch.zeros(4))
+    assert fits(head, features, labels.numpy())
+    assert not fits(head, features + torch.tensor([2, 0, 0, 0]), labels.numpy())
 
 
 def test_only_a_published_imagenet_classifier_has_known_weights(finished):

@@ -16,9 +16,8 @@ from pmdg.algorithms import Minibatch
 from pmdg.batch import Batch
 from pmdg.distillation.geometry import rearranged
 from pmdg.distillation.lessons import Lessons
-from pmdg.distillation.zero_shot import zero_shot_head
+from pmdg.distillation.zero_shot import fits, zero_shot_head
 from pmdg.features.head import Fit, HeadProblem
-from pmdg.features.names import name_prior
 from pmdg.inference.scores import Score, accuracies
 from pmdg.progress import say
 from pmdg.runtime.random import stream
@@ -65,11 +64,11 @@ class StudentTrainer(Trainer):
         super().__init__(work)
 
     def start(self, problem: HeadProblem) -> Fit | None:
-        network, source = self.algorithm.network, problem.domains[0]
+        network = self.algorithm.network
         is_linear = not layers_before_head(network)
         head = zero_shot_head(self._lessons.teacher, self._work.plan.backbone) if is_linear else None
-        labels, centre = problem.labels[source.rows], source.features.mean(0)
-        if head is None or not name_prior(head.weight, source.features, labels, centre).trust:
+        source = problem.domains[0]
+        if head is None or not fits(head, source.features, problem.labels[source.rows]):
             return super().start(problem)
         say("The student starts from the class names, by way of the ImageNet classes that it knows.")
         set_head(network, head)

@@ -4,6 +4,7 @@ An ImageNet classifier knows what a thousand things look like in photographs, an
 knows how their names relate to the classes. A head made of both owes nothing to the source's style.
 """
 
+import numpy as np
 import timm
 import torch
 from timm.data import ImageNetInfo
@@ -11,10 +12,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from pmdg.distillation.teacher import Teacher
-from pmdg.features.names import embed_names
+from pmdg.features.names import embed_names, name_prior
 from pmdg.features.ridge import LinearHead
+from pmdg.inference.scores import Score
 from pmdg.models.backbone import BackboneSpec
 from pmdg.models.origins import TimmName, origin_of
+from pmdg.results import beats_chance
 
 _PROMPT = "a photo of a {}."
 _PENALTY = 1.0
@@ -32,6 +35,17 @@ def zero_shot_head(teacher: Teacher, student: BackboneSpec) -> LinearHead | None
     known = embed_names(tower, [each.partition(",")[0] for each in descriptions], (_PROMPT,))
     weight = weights_for_names(embed_names(tower, names, (_PROMPT,)), known, known_weights)
     return LinearHead(weight, torch.zeros(len(weight)))
+
+
+def fits(head: LinearHead, features: Tensor, labels: np.ndarray) -> bool:
+    """Whether the source bears the names out, and the head beats guessing on it.
+
+    A few names can pair up with their classes by luck, and a network that guesses is not worth returning to.
+    """
+    if not name_prior(head.weight, features, labels, features.mean(0)).trust:
+        return False
+    accuracy = Score.of_arrays(head(features).numpy(), labels).balanced_accuracy
+    return beats_chance(accuracy, len(head.weight), len(labels))
 
 
 def weights_for_names(names: Tensor, known: Tensor, known_weights: Tensor) -> Tensor:

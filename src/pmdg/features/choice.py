@@ -14,6 +14,7 @@ from pmdg.features.examples import Examples, embed_rows, sample_rows
 from pmdg.features.extractor import Extractor
 from pmdg.features.head import HeadProblem, HeldOutHeads, cross_validation_folds
 from pmdg.progress import say
+from pmdg.results import beats_chance
 
 FLIP, HUE = "Flip", "Hue"
 TURN, TILE, CROP = "Turn", "Tile", "Crop"
@@ -109,7 +110,7 @@ def judge(
     right_as_it_is = np.zeros(len(labels), bool)
     right_as_it_is[source.rows] = is_right(source, source)
     accuracy, chance = _balanced(right_as_it_is[source.rows], labels[source.rows]), 1 / len(classes)
-    can_judge = accuracy - chance > 2 * math.sqrt(chance * (1 - chance) / len(source))
+    can_judge = beats_chance(accuracy, len(classes), len(source))
 
     originals = {name: source.features_of(view.rows) for name, view in views.items()}
     moves = normalize(
