@@ -68,7 +68,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[: resource.cut_after.pop(0)] if resource.cut_after else body)
+        if self.command == "GET":
+            self.wfile.write(body[: resource.cut_after.pop(0)] if resource.cut_after else body)
+
+    do_HEAD = do_GET
 
     def log_message(self, *arguments):
         pass

@@ -1,6 +1,11 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import timm
 import torch
+from http_server import serve
 from huggingface_hub import constants
 
 from pmdg.errors import PmdgError
@@ -72,6 +77,18 @@ def test_missing_weights_without_a_connection_get_one_message(monkeypatch, tmp_p
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(PmdgError, match="Hugging Face cannot be reached"):
         Backbone(BackboneSpec("test_resnet.r160_in1k", 32))
+
+
+def test_the_hub_is_asked_under_a_timeout_of_years(tmp_path):
+    program = "from pmdg.models.backbone import *; Backbone(BackboneSpec('test_resnet.r160_in1k', 32))"
+    with serve() as server:
+        hub = {"HF_ENDPOINT": server.url(""), "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        environment = os.environ | hub | {"HF_HUB_ETAG_TIMEOUT": str(10**9)}
+        ended = subprocess.run(
+            [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+        )
+    assert any(request.path.endswith("model.safetensors") for request in server.requests)
+    assert "PmdgError" in ended.stderr
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import constants as hub_settings
 from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors import SafetensorError
 from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
@@ -26,6 +27,9 @@ from pmdg.models.model_file import checksum, model_path, read_description, read_
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".tar", ".npz")
 USUAL_IMAGE_SIZE = 224
+
+# The Hub's HTTP client raises OverflowError on a timeout of over 2**31 milliseconds, or 24 days.
+hub_settings.HF_HUB_ETAG_TIMEOUT = min(hub_settings.HF_HUB_ETAG_TIMEOUT, 24 * 24 * 3600)
 
 
 class Origin(ABC):
