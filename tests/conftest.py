@@ -10,6 +10,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest file starts first, or one worker would run it at the end while the others idle."""
+    items.sort(key=lambda item: item.path.name != "test_real_weights.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests never touch the user's cache."""

@@ -61,9 +61,9 @@ def test_gets_the_free_paintings_of_every_page_once(museum):
 
 def test_a_lost_connection_leaves_no_set_and_the_next_call_resumes(museum, monkeypatch):
     monkeypatch.setattr(styles, "_PAINTINGS", 8)
-    allowed = [jpeg(0)] * 3
+    allowed, busy = [jpeg(0)] * 3, Resource(status=503, headers={"Retry-After": "0"})
     for number in range(12):
-        museum.resources[f"/{number}.jpg"] = lambda query: allowed.pop() if allowed else Resource(status=503)
+        museum.resources[f"/{number}.jpg"] = lambda query: allowed.pop() if allowed else busy
     with pytest.raises(PmdgError, match="paintings of your own"):
         styles.download_styles()
     assert not styles.styles_folder().exists()
